@@ -1,0 +1,91 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<project xmlns="http://maven.apache.org/POM/4.0.0"
+         xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance"
+         xsi:schemaLocation="http://maven.apache.org/POM/4.0.0 https://maven.apache.org/xsd/maven-4.0.0.xsd">
+  <modelVersion>4.0.0</modelVersion>
+
+  <parent>
+    <groupId>dev.memledger</groupId>
+    <artifactId>memledger-parent</artifactId>
+    <version>0.1.0</version>
+  </parent>
+
+  <artifactId>memledger</artifactId>
+
+  <name>memledger</name>
+  <description>The Java API of memledger, with the native library inside.</description>
+
+  <properties>
+    <repository.dir>${project.basedir}/../..</repository.dir>
+    <!-- To package a library built elsewhere, set native.dir, native.platform and cargo.skip. -->
+    <native.dir>${repository.dir}/target/release</native.dir>
+    <native.platform>linux-${os.arch}</native.platform>
+    <cargo.skip>false</cargo.skip>
+  </properties>
+
+  <build>
+    <resources>
+      <resource>
+        <directory>${native.dir}</directory>
+        <targetPath>dev/memledger/native/${native.platform}</targetPath>
+        <includes>
+          <include>libmemledger.so</include>
+        </includes>
+      </resource>
+    </resources>
+
+    <plugins>
+      <plugin>
+        <artifactId>maven-compiler-plugin</artifactId>
+        <configuration>
+          <compilerArgs combine.children="append">
+            <!-- Linking the first invokedynamic call site would double the start-up time. -->
+            <arg>-XDstringConcat=inline</arg>
+          </compilerArgs>
+        </configuration>
+        <executions>
+          <execution>
+            <id>default-testCompile</id>
+            <configuration>
+              <useModulePath>false</useModulePath>
+            </configuration>
+          </execution>
+        </executions>
+      </plugin>
+    </plugins>
+  </build>
+
+  <profiles>
+    <profile>
+      <id>build-library</id>
+      <activation>
+        <file>
+          <exists>${basedir}/../../Cargo.toml</exists>
+        </file>
+      </activation>
+      <build>
+        <plugins>
+          <plugin>
+            <groupId>org.codehaus.mojo</groupId>
+            <artifactId>exec-maven-plugin</artifactId>
+            <executions>
+              <execution>
+                <id>library</id>
+                <phase>generate-resources</phase>
+                <goals>
+                  <goal>exec</goal>
+                </goals>
+                <configuration>
+                  <skip>${cargo.skip}</skip>
+                  <executable>cargo</executable>
+                  <workingDirectory>${repository.dir}</workingDirectory>
+                  <commandlineArgs>build --release --locked --target-dir target</commandlineArgs>
+                </configuration>
+              </execution>
+            </executions>
+          </plugin>
+        </plugins>
+      </build>
+    </profile>
+  </profiles>
+</project>

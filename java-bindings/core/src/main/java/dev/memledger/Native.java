@@ -1,0 +1,146 @@
+package dev.memledger;
+
+import java.nio.ByteBuffer;
+import java.util.function.LongBinaryOperator;
+
+/**
+ * The library's entry points, which its {@code JNI_OnLoad} registers. They check their arguments
+ * and throw.
+ *
+ * <p>Enums travel as ordinals. A call with a timeout never waits: it answers a negative number,
+ * which {@link Waiting} resumes. A release answers false if it released more than was held.
+ */
+final class Native {
+  private Native() {}
+
+  /** Frees a handle of any kind; one that is already free is left alone. */
+  static native void free(long handle);
+
+  static native long functionTable();
+
+  /** Answers the result, or the complement of the most nanoseconds to park before asking again. */
+  static native long resume(long request, Thread waiter);
+
+  /** Frees a request, giving it up if it is still pending. Must be called exactly once. */
+  static native void endRequest(long request);
+
+  // Managers
+
+  static native long newManager(String conf, long heapBytes, int cores);
+
+  static native long newManagerFromPairs(String[] keysAndValues, long heapBytes, int cores);
+
+  static native void setEvictor(
+      long manager, LongBinaryOperator onHeap, LongBinaryOperator offHeap);
+
+  static native void setTaskSpiller(
+      long manager, LongBinaryOperator onHeap, LongBinaryOperator offHeap);
+
+  static native void setStorageLock(long manager, Object monitor);
+
+  static native void setUnmanaged(long manager, int mode, long bytes);
+
+  static native boolean acquireStorage(
+      long manager, int mode, long block, long bytes, boolean holdsLock);
+
+  static native boolean acquireUnroll(
+      long manager, int mode, long block, long bytes, boolean holdsLock);
+
+  static native boolean releaseStorage(long manager, int mode, long bytes);
+
+  static native boolean releaseUnroll(long manager, int mode, long bytes);
+
+  static native void releaseAllStorage(long manager);
+
+  static native long acquireExecution(
+      long manager, int mode, long task, long bytes, long timeoutNanos);
+
+  static native boolean releaseExecution(long manager, int mode, long task, long bytes);
+
+  static native long releaseTask(long manager, long task);
+
+  static native String endTask(long manager, long task, long[] freed);
+
+  static native void cancelTask(long manager, long task);
+
+  static native long spillTask(long manager, int mode, long task, long bytes);
+
+  // Reports
+
+  static native long taskUsage(long manager, long task);
+
+  static native long taskConsumerUsage(long manager, int mode, long task);
+
+  static native long maxStorage(long manager, int mode);
+
+  static native long pageSize(long manager);
+
+  static native long[] poolInfo(long manager, int mode, int pool);
+
+  static native long[] metrics(long manager);
+
+  static native String describe(long manager);
+
+  static native String snapshotJson(long manager);
+
+  static native String snapshotText(long manager);
+
+  static native String explainTask(long manager, int mode, long task);
+
+  static native String explainStorage(long manager, int mode);
+
+  // Consumers and pages
+
+  static native long newConsumer(
+      long manager, int mode, long task, String name, LongBinaryOperator spill);
+
+  static native long newOwner(long manager, int mode, String name);
+
+  static native long consumerAcquire(long consumer, long bytes, int grant, long timeoutNanos);
+
+  static native boolean consumerRelease(long consumer, long bytes);
+
+  static native long consumerUsage(long consumer);
+
+  static native long consumerPeak(long consumer);
+
+  static native void consumerTransfer(long from, long to, long bytes);
+
+  static native String consumerExplain(long consumer);
+
+  static native long newPage(long consumer, long bytes, long timeoutNanos);
+
+  // The bytes of a pin or a page
+
+  static native long size(long region);
+
+  static native long address(long region);
+
+  static native ByteBuffer buffer(long region);
+
+  static native void read(long region, long offset, byte[] into, int from, int length);
+
+  static native long readLong(long region, long offset);
+
+  static native void write(long page, long offset, byte[] bytes, int from, int length);
+
+  static native void writeLong(long page, long offset, long value);
+
+  // Stores
+
+  static native long newStore(long manager, LongBinaryOperator evicted);
+
+  static native boolean put(long store, long block, long group, byte[] bytes, int from, int length);
+
+  static native boolean putObject(
+      long store, long block, long group, Object value, long size, int mode);
+
+  /** Answers 0 if there is no such block. */
+  static native long pin(long store, long block);
+
+  static native Object pinnedObject(long pin);
+
+  static native boolean contains(long store, long block);
+
+  static native boolean remove(long store, long block);
+}

@@ -1,0 +1,100 @@
+package dev.memledger;
+
+import java.lang.ref.Reference;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.util.Objects;
+
+/**
+ * Off-heap memory that is booked to a consumer, aligned to 64 bytes. It lasts until it is closed,
+ * its consumer is closed or its task ends.
+ *
+ * <p>Access outside the page throws {@link IndexOutOfBoundsException}, and access after its end
+ * {@link IllegalStateException}. Only the two {@code unchecked} methods escape those checks.
+ */
+public final class Page implements AutoCloseable {
+  /** Kept reachable, because freeing a consumer frees its pages. */
+  private final MemoryConsumer consumer;
+
+  private final long handle;
+
+  Page(MemoryConsumer consumer, long handle) {
+    this.consumer = consumer;
+    this.handle = handle;
+  }
+
+  /** Returns the size that was asked for. */
+  public long size() {
+    try {
+      return Native.size(handle);
+    } finally {
+      Reference.reachabilityFence(this);
+    }
+  }
+
+  /**
+   * Copies {@code length} bytes at {@code offset} into an array, starting at index {@code from}.
+   */
+  public void read(long offset, byte[] into, int from, int length) {
+    Objects.checkFromIndexSize(from, length, into.length);
+    try {
+      Native.read(handle, offset, into, from, length);
+    } finally {
+      Reference.reachabilityFence(this);
+    }
+  }
+
+  /** Copies {@code length} bytes of an array, starting at index {@code from}, to {@code offset}. */
+  public void write(long offset, byte[] bytes, int from, int length) {
+    Objects.checkFromIndexSize(from, length, bytes.length);
+    try {
+      Native.write(handle, offset, bytes, from, length);
+    } finally {
+      Reference.reachabilityFence(this);
+    }
+  }
+
+  /** Reads the eight bytes at {@code offset}, in the machine's byte order. */
+  public long getLong(long offset) {
+    try {
+      return Native.readLong(handle, offset);
+    } finally {
+      Reference.reachabilityFence(this);
+    }
+  }
+
+  /** Writes eight bytes at {@code offset}, in the machine's byte order. */
+  public void putLong(long offset, long value) {
+    try {
+      Native.writeLong(handle, offset, value);
+    } finally {
+      Reference.reachabilityFence(this);
+    }
+  }
+
+  /** Returns the page's address. Using it after the page's end can crash the JVM. */
+  public long uncheckedAddress() {
+    try {
+      return Native.address(handle);
+    } finally {
+      Reference.reachabilityFence(this);
+    }
+  }
+
+  /**
+   * Returns a view in the machine's byte order. Using it after the page's end can crash the JVM.
+   */
+  public ByteBuffer uncheckedBuffer() {
+    try {
+      return Native.buffer(handle).order(ByteOrder.nativeOrder());
+    } finally {
+      Reference.reachabilityFence(this);
+    }
+  }
+
+  /** Frees the page and releases its bytes. Closing it again does nothing. */
+  @Override
+  public void close() {
+    Native.free(handle);
+  }
+}

@@ -1,0 +1,4 @@
+/** Spark's memory manager as one ledger that a JVM and its native engines share. */
+module dev.memledger {
+  exports dev.memledger;
+}
