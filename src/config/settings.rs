@@ -1,0 +1,159 @@
+//! Keys and values, and Spark's forms for the values.
+
+use std::time::Duration;
+
+use java_properties::{LineContent, PropertiesIter};
+
+use crate::error::{Error, Result};
+use crate::limits::{MAX_BYTES, MAX_SETTINGS_BYTES};
+use crate::map::Map;
+
+/// Unchecked settings. A value is checked when it is read, so that other keys never matter.
+#[derive(Default)]
+pub(super) struct Settings(Map<String, String>);
+
+impl Settings {
+    pub fn from_conf(text: &str) -> Result<Settings> {
+        check_size(text.len())?;
+        // The last line end closes a last line that ends in a backslash.
+        let text = text.replace("\r\n", "\n").replace('\r', "\n") + "\n";
+        let lines: Vec<&str> = text.trim_start_matches('\u{feff}').lines().collect();
+
+        let mut settings = Settings::default();
+        for line in PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8) {
+            match line.map(|line| line.consume_content()) {
+                Ok(LineContent::KVPair(key, value)) => settings.set(&key, &value),
+                Ok(LineContent::Comment(_)) => {}
+                // A bad escape, as in C:\users, is kept as typed: it is an error only if read.
+                Err(error) => {
+                    let line = error.line_number().and_then(|line| lines.get(line - 1));
+                    let pair = line.and_then(|line| line.trim().split_once([' ', '\t', '=', ':']));
+                    let (key, value) = pair.unwrap_or_default();
+                    settings.set(key, value);
+                }
+            }
+        }
+        Ok(settings)
+    }
+
+    pub fn from_pairs<K: AsRef<str>, V: AsRef<str>>(
+        pairs: impl IntoIterator<Item = (K, V)>,
+    ) -> Result<Settings> {
+        let (mut settings, mut bytes) = (Settings::default(), 0);
+        for (key, value) in pairs {
+            bytes += key.as_ref().len() + value.as_ref().len() + 1;
+            check_size(bytes)?;
+            settings.set(key.as_ref(), value.as_ref());
+        }
+        Ok(settings)
+    }
+
+    fn set(&mut self, key: &str, value: &str) {
+        self.0
+            .insert(key.trim().to_owned(), value.trim().to_owned());
+    }
+
+    pub fn contains(&self, key: &str) -> bool {
+        self.0.contains_key(key)
+    }
+
+    /// The error for `key`, which has the value `default` if it is not set.
+    pub fn reject(&self, key: &'static str, default: impl ToString, expected: &str) -> Error {
+        let value = self.0.get(key).cloned();
+        Error::Setting {
+            key,
+            value: value.unwrap_or_else(|| default.to_string()),
+            expected: expected.to_owned(),
+        }
+    }
+
+    fn read<T>(
+        &self,
+        key: &'static str,
+        expected: &str,
+        parse: impl FnOnce(&str) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let parsed = self.0.get(key).map(|value| parse(&value.to_lowercase()));
+        let checked = parsed.map(|value| value.ok_or_else(|| self.reject(key, "", expected)));
+        checked.transpose()
+    }
+
+    pub fn flag(&self, key: &'static str) -> Result<bool> {
+        let flag = self.read(key, "true or false", |value| value.parse().ok())?;
+        Ok(flag.unwrap_or(false))
+    }
+
+    pub fn integer(&self, key: &'static str) -> Result<Option<u64>> {
+        self.read(
+            key,
+            "a whole number of bytes, 0 or more, with no unit",
+            |value| value.parse().ok().filter(|bytes| *bytes <= MAX_BYTES),
+        )
+    }
+
+    pub fn number(
+        &self,
+        key: &'static str,
+        default: f64,
+        range: &str,
+        allowed: impl FnOnce(&f64) -> bool,
+    ) -> Result<f64> {
+        let expected = format!("a number {range}, such as {default}");
+        let number = self.read(key, &expected, |value| {
+            // Java reads 0.6d and 0.6f as 0.6.
+            let digits = value.strip_suffix(['d', 'f']).unwrap_or(value);
+            digits.parse().ok().filter(allowed)
+        })?;
+        Ok(number.unwrap_or(default))
+    }
+
+    pub fn fraction(&self, key: &'static str, default: f64) -> Result<f64> {
+        self.number(key, default, "from 0 to 1", |x| (0.0..=1.0).contains(x))
+    }
+
+    /// A size, in `bare_unit` bytes if it has no unit of its own.
+    pub fn size(&self, key: &'static str, bare_unit: u64) -> Result<Option<u64>> {
+        let expected = "a size below 8192p: a whole number and one of the units b, k, m, g, t \
+                        or p with no space between, such as 1536m or 2GiB";
+        self.read(key, expected, |value| {
+            let (count, unit) = split_unit(value)?;
+            let unit = match unit.as_bytes() {
+                [] => bare_unit,
+                [b'b'] => 1,
+                [prefix] | [prefix, b'b' | b'i'] | [prefix, b'i', b'b'] => {
+                    1024 << (10 * b"kmgtp".iter().position(|known| known == prefix)?)
+                }
+                _ => return None,
+            };
+            count.checked_mul(unit).filter(|bytes| *bytes <= MAX_BYTES)
+        })
+    }
+
+    pub fn duration(&self, key: &'static str) -> Result<Option<Duration>> {
+        let expected = "a whole number and one of the units ms, s, min or h, such as 30s";
+        self.read(key, expected, |value| {
+            let (count, unit) = split_unit(value)?;
+            let millis = match unit {
+                "ms" => 1,
+                "" | "s" => 1000,
+                "m" | "min" => 60_000,
+                "h" => 3_600_000,
+                _ => return None,
+            };
+            count.checked_mul(millis).map(Duration::from_millis)
+        })
+    }
+}
+
+fn split_unit(value: &str) -> Option<(u64, &str)> {
+    let unit = value.trim_start_matches(|c: char| c.is_ascii_digit());
+    Some((value[..value.len() - unit.len()].parse().ok()?, unit))
+}
+
+fn check_size(bytes: usize) -> Result<()> {
+    Error::check_limit(
+        "the bytes of settings",
+        bytes as u64,
+        MAX_SETTINGS_BYTES as u64,
+    )
+}

@@ -1,0 +1,173 @@
+//! What every export shares: the panic guard, the last error, and pointer arguments.
+
+use std::cell::RefCell;
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::fmt::Display;
+use std::mem::MaybeUninit;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use super::types::*;
+use crate::error::{Error, Result};
+use crate::ffi::convert;
+use crate::report::Explanation;
+
+#[derive(Default)]
+struct LastError {
+    /// An explanation becomes text only when someone asks.
+    pending: Option<Box<Explanation>>,
+    text: CString,
+    count: u64,
+}
+
+// A host may call from its own thread-local destructors, after these are gone: hence `try_with`.
+thread_local! {
+    static LAST_ERROR: RefCell<LastError> = RefCell::default();
+    static LAST_TEXT: RefCell<CString> = RefCell::default();
+}
+
+/// Turns an error or a panic into a status and this thread's `mm_last_error`.
+pub(super) fn guard(call: impl FnOnce() -> Result<()>) -> mm_status {
+    guard_status(|| call().map(|()| MM_OK))
+}
+
+/// Out of line, so that an export's fast path needs no stack frame for it.
+#[inline(never)]
+pub(super) fn guard_status(call: impl FnOnce() -> Result<mm_status>) -> mm_status {
+    catch_unwind(AssertUnwindSafe(|| call().unwrap_or_else(record)))
+        .unwrap_or_else(|panic| record(Error::from_panic(panic)))
+}
+
+#[cold]
+fn record(error: Error) -> mm_status {
+    let status = match error {
+        Error::Refused(_) => MM_REFUSED,
+        Error::TimedOut(_) => MM_TIMED_OUT,
+        Error::Cancelled(_) => MM_CANCELLED,
+        Error::OverReleased { .. } => MM_OVER_RELEASED,
+        Error::InvalidArgument(_) => MM_INVALID_ARGUMENT,
+        Error::InvalidHandle(_) => MM_INVALID_HANDLE,
+        Error::Setting { .. } => MM_INVALID_SETTING,
+        Error::Closed(_) => MM_CLOSED,
+        Error::Callback { .. } => MM_CALLBACK_FAILED,
+        Error::OutOfMemory(_) => MM_OUT_OF_MEMORY,
+        Error::LimitExceeded { .. } => MM_LIMIT_EXCEEDED,
+        Error::Panic(_) => MM_INTERNAL_ERROR,
+    };
+    match error {
+        Error::Refused(why) | Error::TimedOut(why) => remember(Some(why), CString::default()),
+        other => remember(None, to_c(other)),
+    }
+    status
+}
+
+fn remember(pending: Option<Box<Explanation>>, text: CString) {
+    let _ = LAST_ERROR.try_with(|last| {
+        let mut last = last.borrow_mut();
+        let count = last.count + 1;
+        *last = LastError {
+            pending,
+            text,
+            count,
+        };
+    });
+}
+
+/// MM_OK if the block was there, else MM_REFUSED and its reason.
+pub(super) fn found(block: u64, present: bool) -> mm_status {
+    if present {
+        return MM_OK;
+    }
+    remember(
+        None,
+        to_c(format_args!("block {block} is not in the store")),
+    );
+    MM_REFUSED
+}
+
+fn to_c(text: impl Display) -> CString {
+    CString::new(text.to_string().replace('\0', "\\0")).unwrap_or_default()
+}
+
+/// Says in UTF-8 why this thread's latest call that did not answer MM_OK did not; "" if there was
+/// none. After MM_REFUSED or MM_TIMED_OUT it names the limit and the largest holders.
+///
+/// Never NULL. The text is the library's, and is valid until this thread's next such call.
+#[unsafe(no_mangle)]
+pub extern "C" fn mm_last_error() -> *const c_char {
+    let render = |last: &RefCell<LastError>| {
+        let mut last = last.borrow_mut();
+        if let Some(why) = last.pending.take() {
+            last.text = to_c(why);
+        }
+        last.text.as_ptr()
+    };
+    let text = catch_unwind(|| LAST_ERROR.try_with(render).ok());
+    text.ok().flatten().unwrap_or(c"".as_ptr())
+}
+
+/// Sets this thread's mm_last_error and returns MM_CALLBACK_FAILED. A callback that ends with
+/// `return mm_fail("disk full");` passes those words on to the caller whose request it fails.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mm_fail(message: *const c_char) -> mm_status {
+    guard_status(|| {
+        // SAFETY: the caller passes a C string or NULL.
+        let message = unsafe { text("message", message) }?;
+        remember(None, to_c(message));
+        Ok(MM_CALLBACK_FAILED)
+    })
+}
+
+/// Runs a C callback, and describes its failure with any error that it met or set meanwhile.
+pub(super) fn check_callback(callback: impl FnOnce() -> mm_status) -> crate::CallbackResult {
+    let errors = || LAST_ERROR.try_with(|last| last.borrow().count);
+    let before = errors();
+    match callback() {
+        MM_OK => Ok(()),
+        status if errors() == before => Err(format!("it answered status {status}").into()),
+        status => {
+            // SAFETY: mm_last_error returns a C string that lasts until the next failure.
+            let cause = unsafe { CStr::from_ptr(mm_last_error()) }.to_string_lossy();
+            Err(format!("it answered status {status}: {cause}").into())
+        }
+    }
+}
+
+/// Keeps a text for the caller until this thread asks for another.
+pub(super) fn lend(text: impl Display) -> *const c_char {
+    let text = to_c(text);
+    let keep = |last: &RefCell<CString>| {
+        *last.borrow_mut() = text;
+        last.borrow().as_ptr()
+    };
+    LAST_TEXT.try_with(keep).unwrap_or(c"".as_ptr())
+}
+
+pub(super) fn required<T>(name: &str, pointer: Option<T>) -> Result<T> {
+    pointer.ok_or_else(|| Error::InvalidArgument(format!("{name} is a null pointer (NULL)")))
+}
+
+/// An output that reads 0 unless the call gets as far as setting it.
+pub(super) fn zeroed<'a, T: Default>(
+    name: &str,
+    out: Option<&'a mut MaybeUninit<T>>,
+) -> Result<&'a mut T> {
+    Ok(required(name, out)?.write(T::default()))
+}
+
+/// `pointer` is NULL or a C string that outlives `'a`.
+pub(super) unsafe fn text<'a>(name: &str, pointer: *const c_char) -> Result<&'a str> {
+    required(name, (!pointer.is_null()).then_some(()))?;
+    // SAFETY: it is not NULL, and the caller vouches for the rest.
+    let text = unsafe { CStr::from_ptr(pointer) }.to_str();
+    text.map_err(|error| Error::InvalidArgument(format!("{name} is not UTF-8: {error}")))
+}
+
+/// `data` is NULL or points to `bytes` bytes that outlive `'a`.
+pub(super) unsafe fn slice<'a>(data: *const c_void, bytes: i64) -> Result<&'a [u8]> {
+    if convert::size("bytes", bytes)? == 0 {
+        return Ok(&[]);
+    }
+    required("data", (!data.is_null()).then_some(()))?;
+    // SAFETY: it is not NULL, and the caller vouches for the rest.
+    Ok(unsafe { std::slice::from_raw_parts(data.cast(), bytes as usize) })
+}

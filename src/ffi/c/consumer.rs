@@ -1,0 +1,192 @@
+//! Consumers, owners and pages.
+
+use std::ffi::{c_char, c_void};
+use std::mem::MaybeUninit;
+use std::sync::Arc;
+
+use super::boundary::{self, check_callback, guard, zeroed};
+use super::callbacks::UserData;
+use super::observe::{write_explanation, write_size};
+use super::types::*;
+use crate::ffi::convert::{self, signed};
+use crate::ffi::objects::{self, consumer_handle, manager};
+use crate::ffi::{fast, handles};
+use crate::{Consumer, Grant, Page};
+
+/// Creates a named consumer in `task` and writes its handle to `*out`. Free it with
+/// mm_consumer_free, also after its task has ended.
+///
+/// `name` is UTF-8 and is copied. `spill` is called when one of the task's consumers is short;
+/// NULL means that this one cannot spill. `user_data` may be NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mm_consumer_new(
+    mm: mm_handle,
+    mode: mm_mode,
+    task: i64,
+    name: *const c_char,
+    spill: mm_spill_fn,
+    user_data: *mut c_void,
+    drop: mm_drop_fn,
+    out: Option<&mut MaybeUninit<mm_handle>>,
+) -> mm_status {
+    guard(|| {
+        let (out, manager, mode) = (zeroed("out", out)?, manager(mm)?, convert::mode(mode)?);
+        // SAFETY: the caller passes a C string or NULL.
+        let name = unsafe { boundary::text("name", name) }?;
+        *out = UserData::adopt(user_data, drop, |data| {
+            let consumer = Consumer::open(
+                &manager,
+                mode,
+                Some(task),
+                name,
+                spill.is_some(),
+                Some(Arc::new(move |consumer, call| {
+                    let Some(spill) = spill else { return Ok(()) };
+                    let [consumer, trigger] =
+                        [Some(consumer.id()), call.trigger].map(consumer_handle);
+                    // SAFETY: the host gave the function for use with this pointer.
+                    check_callback(|| unsafe {
+                        spill(data.pointer(), consumer, trigger, signed(call.bytes))
+                    })
+                })),
+            )?;
+            objects::add_consumer(consumer)
+        })?;
+        Ok(())
+    })
+}
+
+/// Creates an owner that is no task, such as a broadcast table, and writes its handle to `*out`.
+/// Use and free it with the mm_consumer functions.
+///
+/// Its bytes come off what the tasks share. It has no share of its own, never waits, makes nobody
+/// spill, and outlives every task.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mm_owner_new(
+    mm: mm_handle,
+    mode: mm_mode,
+    name: *const c_char,
+    out: Option<&mut MaybeUninit<mm_handle>>,
+) -> mm_status {
+    guard(|| {
+        let (out, manager, mode) = (zeroed("out", out)?, manager(mm)?, convert::mode(mode)?);
+        // SAFETY: the caller passes a C string or NULL.
+        let name = unsafe { boundary::text("name", name) }?;
+        *out = objects::add_consumer(Consumer::owner(&manager, mode, name)?)?;
+        Ok(())
+    })
+}
+
+/// Books `bytes` as `grant` says and writes how many to `*granted`, which is 0 unless the status is
+/// MM_OK. If the pool falls short, the task's consumers are asked to spill, this one last.
+/// `timeout_ms` is as in mm_acquire_execution.
+#[unsafe(no_mangle)]
+pub extern "C" fn mm_consumer_acquire(
+    consumer: mm_handle,
+    bytes: i64,
+    grant: mm_grant,
+    timeout_ms: i64,
+    mut granted: Option<&mut MaybeUninit<i64>>,
+) -> mm_status {
+    if let Some(granted) = &mut granted
+        && timeout_ms >= -1
+        && convert::known_grant(grant).is_some()
+        && fast::consumer_acquire(consumer, bytes)
+    {
+        granted.write(bytes);
+        return MM_OK;
+    }
+    guard(move || {
+        let (granted, consumer) = (zeroed("granted", granted)?, objects::consumer(consumer)?);
+        let (bytes, grant) = (convert::size("bytes", bytes)?, convert::grant(grant)?);
+        *granted = signed(
+            consumer
+                .request(bytes, grant, convert::timeout(timeout_ms)?)?
+                .wait()?,
+        );
+        Ok(())
+    })
+}
+
+/// Releases bytes. Answers MM_OVER_RELEASED if the consumer held fewer, as after its task's end.
+#[unsafe(no_mangle)]
+pub extern "C" fn mm_consumer_release(consumer: mm_handle, bytes: i64) -> mm_status {
+    if fast::consumer_release(consumer, bytes) {
+        return MM_OK;
+    }
+    guard(move || objects::consumer(consumer)?.release(convert::size("bytes", bytes)?))
+}
+
+/// Hands `bytes` from one consumer or owner to another of the same manager and mode, with no moment
+/// at which a third could take them. The receiver's task may end up above its share. Handing over
+/// more than `from` holds is an error.
+#[unsafe(no_mangle)]
+pub extern "C" fn mm_consumer_transfer(from: mm_handle, to: mm_handle, bytes: i64) -> mm_status {
+    guard(|| {
+        objects::consumer(from)?.transfer(&objects::consumer(to)?, convert::size("bytes", bytes)?)
+    })
+}
+
+/// Writes to `*bytes` what the consumer holds.
+#[unsafe(no_mangle)]
+pub extern "C" fn mm_consumer_usage(
+    consumer: mm_handle,
+    bytes: Option<&mut MaybeUninit<i64>>,
+) -> mm_status {
+    write_size(bytes, || objects::consumer(consumer)?.usage())
+}
+
+/// Writes to `*bytes` the most that the consumer has held, or 0 once its task has ended.
+#[unsafe(no_mangle)]
+pub extern "C" fn mm_consumer_peak(
+    consumer: mm_handle,
+    bytes: Option<&mut MaybeUninit<i64>>,
+) -> mm_status {
+    write_size(bytes, || objects::consumer(consumer)?.peak())
+}
+
+/// Writes to `*text` why the consumer's latest short grant, refusal or time-out happened, or "" if
+/// it has had none. It lasts as mm_snapshot's does.
+#[unsafe(no_mangle)]
+pub extern "C" fn mm_consumer_explain(
+    consumer: mm_handle,
+    text: Option<&mut MaybeUninit<*const c_char>>,
+) -> mm_status {
+    write_explanation(text, || objects::consumer(consumer)?.explain())
+}
+
+/// Frees a consumer and its pages, and returns what it still holds to the pool. It does not wait
+/// for a running spill callback: `drop` says when the last one has returned.
+#[unsafe(no_mangle)]
+pub extern "C" fn mm_consumer_free(consumer: mm_handle) -> mm_status {
+    guard(|| handles::remove::<Consumer>(consumer).map(drop))
+}
+
+/// Books exactly `bytes` to an off-heap consumer, as MM_WHOLE does, and allocates them: aligned to
+/// 64 bytes, not zeroed. Writes their address to `*data` and the page's handle to `*page`.
+///
+/// Free it with mm_page_free. Its task's end, or its consumer's free, frees it too.
+#[unsafe(no_mangle)]
+pub extern "C" fn mm_page_new(
+    consumer: mm_handle,
+    bytes: i64,
+    timeout_ms: i64,
+    data: Option<&mut MaybeUninit<*mut c_void>>,
+    page: Option<&mut MaybeUninit<mm_handle>>,
+) -> mm_status {
+    guard(|| {
+        let (data, page) = (zeroed("data", data)?, zeroed("page", page)?);
+        let (consumer, bytes) = (objects::consumer(consumer)?, convert::size("bytes", bytes)?);
+        consumer.check_page(bytes)?;
+        consumer.acquire(bytes, Grant::Whole, convert::timeout(timeout_ms)?)?;
+        let (handle, address) = objects::add_page(consumer, bytes)?;
+        (*page, *data) = (handle, address.cast());
+        Ok(())
+    })
+}
+
+/// Frees a page and releases its bytes. Freeing it again is an error.
+#[unsafe(no_mangle)]
+pub extern "C" fn mm_page_free(page: mm_handle) -> mm_status {
+    guard(|| handles::remove::<Arc<Page>>(page).map(drop))
+}

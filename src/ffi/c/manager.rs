@@ -1,0 +1,131 @@
+//! Creating a manager, and giving it the host's callbacks.
+
+use std::ffi::{c_char, c_void};
+use std::mem::MaybeUninit;
+use std::sync::Arc;
+
+use super::boundary::{self, check_callback, guard, required, zeroed};
+use super::callbacks::UserData;
+use super::types::*;
+use crate::ffi::convert::{self, signed};
+use crate::ffi::objects::{self, manager};
+use crate::{CallbackResult, Config, StorageLock};
+
+/// Creates a manager and writes its handle to `*out`. Free it with mm_free.
+///
+/// `conf` is UTF-8 text in the syntax of spark-defaults.conf; keys that are not about memory are
+/// ignored. `heap_bytes` is the JVM's maximum heap, or 0 for a host with no JVM, which has no
+/// on-heap memory. `cores` sets the page size; 0 or less means the machine's count.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mm_new(
+    conf: *const c_char,
+    heap_bytes: i64,
+    cores: i32,
+    out: Option<&mut MaybeUninit<mm_handle>>,
+) -> mm_status {
+    guard(|| {
+        let out = zeroed("out", out)?;
+        // SAFETY: the caller passes a C string or NULL.
+        let conf = unsafe { boundary::text("conf", conf) }?;
+        let config = Config::from_conf(conf, convert::size("heap_bytes", heap_bytes)?, cores)?;
+        *out = objects::add_manager(config)?;
+        Ok(())
+    })
+}
+
+/// Frees a manager. Its waiting requests, and later calls through its consumers and stores,
+/// answer MM_CLOSED. It does not wait for running callbacks.
+#[unsafe(no_mangle)]
+pub extern "C" fn mm_free(mm: mm_handle) -> mm_status {
+    guard(|| objects::free_manager(mm))
+}
+
+/// Sets the callback that frees storage. Without one nothing is evicted. A second one, or one
+/// beside a block store, is an error. `user_data` may be NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mm_set_evictor(
+    mm: mm_handle,
+    evict: mm_evict_fn,
+    user_data: *mut c_void,
+    drop: mm_drop_fn,
+) -> mm_status {
+    guard(|| {
+        let (manager, evict) = (manager(mm)?, required("evict", evict)?);
+        UserData::adopt(user_data, drop, |data| {
+            manager.set_evictor(move |_, call| {
+                let (mode, block) = (call.mode as mm_mode, call.block.unwrap_or(0));
+                // SAFETY: the host gave the function for use with this pointer.
+                check_callback(|| unsafe { evict(data.pointer(), mode, block, signed(call.bytes)) })
+            })
+        })
+    })
+}
+
+/// Sets the callback that makes the host release a task's direct bytes, those of
+/// mm_acquire_execution. They then count as one more consumer when one of the task's consumers is
+/// short. A second one is an error. `user_data` may be NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mm_set_task_spiller(
+    mm: mm_handle,
+    spill: mm_task_spill_fn,
+    user_data: *mut c_void,
+    drop: mm_drop_fn,
+) -> mm_status {
+    guard(|| {
+        let (manager, spill) = (manager(mm)?, required("spill", spill)?);
+        UserData::adopt(user_data, drop, |data| {
+            manager.set_task_spiller(move |_, call| {
+                let (mode, bytes) = (call.mode as mm_mode, signed(call.bytes));
+                // SAFETY: the host gave the function for use with this pointer.
+                check_callback(|| unsafe { spill(data.pointer(), mode, call.task, bytes) })
+            })
+        })
+    })
+}
+
+struct HostLock {
+    lock: unsafe extern "C" fn(*mut c_void),
+    unlock: unsafe extern "C" fn(*mut c_void),
+    data: Arc<UserData>,
+}
+
+impl StorageLock for HostLock {
+    fn with_lock(&self, body: &mut dyn FnMut()) -> CallbackResult {
+        // SAFETY: the host gave the functions for use with this pointer.
+        unsafe { (self.lock)(self.data.pointer()) };
+        body();
+        // SAFETY: as above, and this thread has just locked it.
+        unsafe { (self.unlock)(self.data.pointer()) };
+        Ok(())
+    }
+}
+
+/// Sets a re-entrant lock of the host's under which free storage bytes stay free: storage is
+/// acquired, evicted and lent to execution only under it, and nobody waits for memory under it.
+/// Set it before other threads use the manager. A second one is an error. `user_data` may be NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mm_set_storage_lock(
+    mm: mm_handle,
+    lock: mm_lock_fn,
+    unlock: mm_lock_fn,
+    user_data: *mut c_void,
+    drop: mm_drop_fn,
+) -> mm_status {
+    guard(|| {
+        let (manager, lock, unlock) = (
+            manager(mm)?,
+            required("lock", lock)?,
+            required("unlock", unlock)?,
+        );
+        UserData::adopt(user_data, drop, |data| {
+            manager.set_storage_lock(HostLock { lock, unlock, data })
+        })
+    })
+}
+
+/// Reports memory that is in use but not booked. As in Spark 4, it lowers the tasks' shares and
+/// the largest storage request.
+#[unsafe(no_mangle)]
+pub extern "C" fn mm_set_unmanaged(mm: mm_handle, mode: mm_mode, bytes: i64) -> mm_status {
+    guard(|| manager(mm)?.set_unmanaged(convert::mode(mode)?, convert::size("bytes", bytes)?))
+}

@@ -1,0 +1,30 @@
+//! The C ABI. `include/memledger.h` is generated from this module, so its comments speak C.
+
+#![allow(non_camel_case_types, reason = "these are the header's names")]
+#![allow(
+    clippy::missing_safety_doc,
+    reason = "pointers must be valid, as each comment says in C's terms"
+)]
+
+mod api;
+mod boundary;
+mod callbacks;
+mod consumer;
+mod execution;
+mod manager;
+mod observe;
+mod storage;
+mod store;
+mod types;
+mod unroll;
+
+pub use api::*;
+pub use boundary::{mm_fail, mm_last_error};
+pub use consumer::*;
+pub use execution::*;
+pub use manager::*;
+pub use observe::*;
+pub use storage::*;
+pub use store::*;
+pub use types::*;
+pub use unroll::*;

@@ -1,0 +1,188 @@
+//! Reading the ledger. Each text is UTF-8, is the library's, and is valid until this thread asks
+//! for another.
+
+use std::ffi::c_char;
+use std::mem::MaybeUninit;
+
+use super::boundary::{guard, lend, required};
+use super::types::*;
+use crate::error::Result;
+use crate::ffi::convert::{self, signed};
+use crate::ffi::objects::manager;
+use crate::report::{Explanation, Metrics, PoolInfo};
+
+pub(super) fn write_size(
+    bytes: Option<&mut MaybeUninit<i64>>,
+    read: impl FnOnce() -> Result<u64>,
+) -> mm_status {
+    guard(|| {
+        required("bytes", bytes)?.write(signed(read()?));
+        Ok(())
+    })
+}
+
+fn write_text(
+    text: Option<&mut MaybeUninit<*const c_char>>,
+    read: impl FnOnce() -> Result<String>,
+) -> mm_status {
+    guard(|| {
+        required("text", text)?.write(lend(read()?));
+        Ok(())
+    })
+}
+
+pub(super) fn write_explanation(
+    text: Option<&mut MaybeUninit<*const c_char>>,
+    read: impl FnOnce() -> Result<Option<Explanation>>,
+) -> mm_status {
+    write_text(text, || {
+        Ok(read()?.map(|why| why.to_string()).unwrap_or_default())
+    })
+}
+
+/// Writes to `*bytes` the execution memory that `task` and its consumers hold in both modes: 0 for
+/// an unknown task.
+#[unsafe(no_mangle)]
+pub extern "C" fn mm_task_usage(
+    mm: mm_handle,
+    task: i64,
+    bytes: Option<&mut MaybeUninit<i64>>,
+) -> mm_status {
+    write_size(bytes, || manager(mm)?.task_usage(task))
+}
+
+/// Writes to `*bytes` what the consumers of `task` hold in one mode, without its direct bytes.
+#[unsafe(no_mangle)]
+pub extern "C" fn mm_task_consumer_usage(
+    mm: mm_handle,
+    mode: mm_mode,
+    task: i64,
+    bytes: Option<&mut MaybeUninit<i64>>,
+) -> mm_status {
+    write_size(bytes, || {
+        manager(mm)?.consumer_usage(convert::mode(mode)?, task)
+    })
+}
+
+/// Writes a pool's present size to `*size` and its bytes in use to `*used`. Only forced grants
+/// take the second past the first.
+#[unsafe(no_mangle)]
+pub extern "C" fn mm_pool_info(
+    mm: mm_handle,
+    mode: mm_mode,
+    pool: mm_pool,
+    size: Option<&mut MaybeUninit<i64>>,
+    used: Option<&mut MaybeUninit<i64>>,
+) -> mm_status {
+    guard(|| {
+        let (size, used) = (required("size", size)?, required("used", used)?);
+        let info = manager(mm)?.pool_info(convert::mode(mode)?, convert::pool(pool)?)?;
+        size.write(signed(info.size));
+        used.write(signed(info.used));
+        Ok(())
+    })
+}
+
+/// Writes to `*bytes` the most that storage could hold while execution holds what it does.
+#[unsafe(no_mangle)]
+pub extern "C" fn mm_max_storage(
+    mm: mm_handle,
+    mode: mm_mode,
+    bytes: Option<&mut MaybeUninit<i64>>,
+) -> mm_status {
+    write_size(bytes, || manager(mm)?.max_storage(convert::mode(mode)?))
+}
+
+/// Writes to `*bytes` Spark's page size, without the JVM's adjustment for its collector.
+#[unsafe(no_mangle)]
+pub extern "C" fn mm_page_size(mm: mm_handle, bytes: Option<&mut MaybeUninit<i64>>) -> mm_status {
+    write_size(bytes, || Ok(manager(mm)?.page_size()))
+}
+
+/// Writes every pool's figures and the counters to `*out`. It is cheap enough to poll.
+#[unsafe(no_mangle)]
+pub extern "C" fn mm_metrics(
+    mm: mm_handle,
+    out: Option<&mut MaybeUninit<mm_figures>>,
+) -> mm_status {
+    let figures = |pool: PoolInfo| mm_pool_figures {
+        size: signed(pool.size),
+        used: signed(pool.used),
+        peak: signed(pool.peak),
+    };
+    guard(|| {
+        let out = required("out", out)?;
+        let Metrics {
+            on_heap,
+            off_heap,
+            counters,
+        } = manager(mm)?.metrics()?;
+        out.write(mm_figures {
+            pools: [on_heap, off_heap].map(|mode| [mode.storage, mode.execution].map(figures)),
+            overdraft: [on_heap, off_heap].map(|mode| signed(mode.overdraft)),
+            waits: signed(counters.waits),
+            wait_nanos: signed(counters.wait_nanos),
+            evictions: signed(counters.evictions),
+            evicted_bytes: signed(counters.evicted_bytes),
+            spills: signed(counters.spills),
+            spilled_bytes: signed(counters.spilled_bytes),
+            short_grants: signed(counters.short_grants),
+            refusals: signed(counters.refusals),
+            time_outs: signed(counters.time_outs),
+        });
+        Ok(())
+    })
+}
+
+/// Writes to `*text` the pools, tasks, consumers, waiters, peaks and counters of one moment.
+/// The text is the library's, and is valid until this thread asks for another.
+#[unsafe(no_mangle)]
+pub extern "C" fn mm_snapshot(
+    mm: mm_handle,
+    format: mm_format,
+    text: Option<&mut MaybeUninit<*const c_char>>,
+) -> mm_status {
+    write_text(text, || match format {
+        MM_TEXT => Ok(manager(mm)?.snapshot()?.to_string()),
+        MM_JSON => Ok(manager(mm)?.snapshot()?.to_json()),
+        _ => Err(convert::invalid(
+            "format",
+            format.into(),
+            "0 (text) or 1 (JSON)",
+        )),
+    })
+}
+
+/// Writes to `*text` how the settings divide the executor's memory. It lasts as mm_snapshot's does.
+#[unsafe(no_mangle)]
+pub extern "C" fn mm_describe(
+    mm: mm_handle,
+    text: Option<&mut MaybeUninit<*const c_char>>,
+) -> mm_status {
+    write_text(text, || Ok(manager(mm)?.config().to_string()))
+}
+
+/// Writes to `*text` why the latest short grant of mm_acquire_execution to `task` was short, or ""
+/// if there has been none since the task became active. It lasts as mm_snapshot's does.
+#[unsafe(no_mangle)]
+pub extern "C" fn mm_explain_task(
+    mm: mm_handle,
+    mode: mm_mode,
+    task: i64,
+    text: Option<&mut MaybeUninit<*const c_char>>,
+) -> mm_status {
+    write_explanation(text, || {
+        manager(mm)?.explain_task(convert::mode(mode)?, task)
+    })
+}
+
+/// Writes to `*text` why storage or unroll memory was last refused in `mode`, or "" if it never
+/// was. It lasts as mm_snapshot's does.
+#[unsafe(no_mangle)]
+pub extern "C" fn mm_explain_storage(
+    mm: mm_handle,
+    mode: mm_mode,
+    text: Option<&mut MaybeUninit<*const c_char>>,
+) -> mm_status {
+    write_explanation(text, || manager(mm)?.explain_storage(convert::mode(mode)?))
+}

@@ -1,0 +1,155 @@
+//! The header's types and constants.
+
+use std::ffi::c_void;
+
+/// Refers to a manager, consumer, store, pin, unroll or page. 0 is never valid, and a freed handle
+/// stays invalid. Each is freed by its own function, also after its manager has been.
+pub type mm_handle = u64;
+
+/// 0 or more: an answer. Below 0: misuse or failure, and nothing new is booked.
+pub type mm_status = i32;
+/// Success. An execution grant may still be short.
+pub const MM_OK: mm_status = 0;
+/// No room for all the bytes, or no such block.
+pub const MM_REFUSED: mm_status = 1;
+/// The request had to wait for longer than it may. It holds nothing.
+pub const MM_TIMED_OUT: mm_status = 2;
+/// The task was cancelled or has ended, or the consumer was freed during the call.
+pub const MM_CANCELLED: mm_status = 3;
+/// Fewer bytes were held than the call named. Those have been released.
+pub const MM_OVER_RELEASED: mm_status = 4;
+/// A null pointer, a negative size, an unknown mode, or a call that makes no sense now.
+pub const MM_INVALID_ARGUMENT: mm_status = -1;
+/// A handle is 0, stale, forged, of the wrong kind or from another copy of the library.
+pub const MM_INVALID_HANDLE: mm_status = -2;
+/// A setting has a value that is not allowed.
+pub const MM_INVALID_SETTING: mm_status = -3;
+/// The manager, store or unroll that the call needs has been freed or has ended.
+pub const MM_CLOSED: mm_status = -4;
+/// A callback answered something other than MM_OK, or threw.
+pub const MM_CALLBACK_FAILED: mm_status = -5;
+/// The ledger granted the bytes, but the system's allocator has none.
+pub const MM_OUT_OF_MEMORY: mm_status = -6;
+/// One of the documented limits would be passed.
+pub const MM_LIMIT_EXCEEDED: mm_status = -7;
+/// A fault in memledger.
+pub const MM_INTERNAL_ERROR: mm_status = -8;
+
+/// Where memory lives. Each mode has a ledger of its own.
+pub type mm_mode = i32;
+/// In the JVM's heap.
+pub const MM_ON_HEAP: mm_mode = 0;
+/// Outside it.
+pub const MM_OFF_HEAP: mm_mode = 1;
+
+/// What memory is for.
+pub type mm_pool = i32;
+/// Cached blocks, and blocks being unrolled.
+pub const MM_STORAGE: mm_pool = 0;
+/// The working memory of tasks and owners.
+pub const MM_EXECUTION: mm_pool = 1;
+
+/// What a consumer's request accepts.
+pub type mm_grant = i32;
+/// Whatever can be found, even nothing, as in Spark.
+pub const MM_PARTIAL: mm_grant = 0;
+/// All of it, or MM_REFUSED and nothing held.
+pub const MM_WHOLE: mm_grant = 1;
+/// Memory that already exists. It takes what is free and books the rest as an overdraft, and
+/// never waits, spills or evicts.
+pub const MM_FORCE: mm_grant = 2;
+
+/// The form of a snapshot.
+pub type mm_format = i32;
+/// Lines with bars, for people.
+pub const MM_TEXT: mm_format = 0;
+/// One JSON object.
+pub const MM_JSON: mm_format = 1;
+
+/// Frees a callback's `user_data`, on any thread. It runs once: when what it was given to has been
+/// freed and the last callback has returned. It does not run if the call that was given it fails.
+/// May be NULL.
+pub type mm_drop_fn = Option<unsafe extern "C" fn(user_data: *mut c_void)>;
+
+/// Frees `bytes` of storage by calling mm_release_storage on this thread. `block` needs the room,
+/// or is 0 when execution does. It may run on several threads at once. Any answer but MM_OK fails
+/// the request; freeing too little is no failure.
+pub type mm_evict_fn = Option<
+    unsafe extern "C" fn(
+        user_data: *mut c_void,
+        mode: mm_mode,
+        block: u64,
+        bytes: i64,
+    ) -> mm_status,
+>;
+
+/// Frees about `bytes` by calling mm_consumer_release on `consumer`. `trigger` is the consumer that
+/// asked, or 0 for mm_spill_task. It never runs twice at once. Any answer but MM_OK fails the request.
+pub type mm_spill_fn = Option<
+    unsafe extern "C" fn(
+        user_data: *mut c_void,
+        consumer: mm_handle,
+        trigger: mm_handle,
+        bytes: i64,
+    ) -> mm_status,
+>;
+
+/// Frees about `bytes` by calling mm_release_execution for `task`. It may run on several threads
+/// at once. Any answer but MM_OK fails the request.
+pub type mm_task_spill_fn = Option<
+    unsafe extern "C" fn(user_data: *mut c_void, mode: mm_mode, task: i64, bytes: i64) -> mm_status,
+>;
+
+/// Is shown a block before it is evicted. `data` is its bytes, or the object that the host put,
+/// and is valid during the call. Any answer but MM_OK keeps the block and fails the request.
+pub type mm_block_fn = Option<
+    unsafe extern "C" fn(
+        user_data: *mut c_void,
+        block: u64,
+        data: *const c_void,
+        bytes: i64,
+    ) -> mm_status,
+>;
+
+/// Takes or leaves the host's storage lock.
+pub type mm_lock_fn = Option<unsafe extern "C" fn(user_data: *mut c_void)>;
+
+/// One pool's figures.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct mm_pool_figures {
+    /// Its present size.
+    pub size: i64,
+    /// The bytes in use.
+    pub used: i64,
+    /// The most seen in use.
+    pub peak: i64,
+}
+
+/// Every pool's figures, and what has happened since the manager was created.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct mm_figures {
+    /// By mm_mode, then by mm_pool.
+    pub pools: [[mm_pool_figures; 2]; 2],
+    /// By mm_mode: the forced bytes that do not fit the execution pool.
+    pub overdraft: [i64; 2],
+    /// Requests that waited.
+    pub waits: i64,
+    /// The time that they waited.
+    pub wait_nanos: i64,
+    /// Calls of the evictor.
+    pub evictions: i64,
+    /// The bytes that they released.
+    pub evicted_bytes: i64,
+    /// Calls of spill callbacks.
+    pub spills: i64,
+    /// The bytes that they released.
+    pub spilled_bytes: i64,
+    /// Execution requests that were granted less than they asked for.
+    pub short_grants: i64,
+    /// Storage, unroll and whole requests that were refused.
+    pub refusals: i64,
+    /// Requests that timed out.
+    pub time_outs: i64,
+}

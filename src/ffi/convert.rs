@@ -1,0 +1,57 @@
+//! Between the numbers that C and Java use and Rust's types.
+
+use std::time::Duration;
+
+use crate::error::{Error, Result};
+use crate::{Grant, Mode, Pool};
+
+#[inline]
+pub(super) fn known_mode(mode: i32) -> Option<Mode> {
+    Mode::ALL.get(mode as usize).copied()
+}
+
+pub(super) fn mode(mode: i32) -> Result<Mode> {
+    known_mode(mode).ok_or_else(|| invalid("mode", mode.into(), "0 (on-heap) or 1 (off-heap)"))
+}
+
+pub(super) fn pool(pool: i32) -> Result<Pool> {
+    match pool {
+        0 => Ok(Pool::Storage),
+        1 => Ok(Pool::Execution),
+        _ => Err(invalid("pool", pool.into(), "0 (storage) or 1 (execution)")),
+    }
+}
+
+#[inline]
+pub(super) fn known_grant(grant: i32) -> Option<Grant> {
+    [Grant::Partial, Grant::Whole, Grant::Force]
+        .get(grant as usize)
+        .copied()
+}
+
+pub(super) fn grant(grant: i32) -> Result<Grant> {
+    known_grant(grant)
+        .ok_or_else(|| invalid("grant", grant.into(), "0 (partial), 1 (whole) or 2 (force)"))
+}
+
+pub(super) fn size(name: &str, bytes: i64) -> Result<u64> {
+    u64::try_from(bytes).map_err(|_| invalid(name, bytes, "a size that is not negative"))
+}
+
+pub(super) fn timeout(millis: i64) -> Result<Option<Duration>> {
+    match millis {
+        0.. => Ok(Some(Duration::from_millis(millis as u64))),
+        -1 => Ok(None),
+        _ => Err(invalid("timeout_ms", millis, "-1 (no limit), 0 or more")),
+    }
+}
+
+/// Only counters and sums over both modes can be too large.
+pub(super) fn signed(count: u64) -> i64 {
+    i64::try_from(count).unwrap_or(i64::MAX)
+}
+
+#[cold]
+pub(super) fn invalid(name: &str, value: i64, expected: &str) -> Error {
+    Error::InvalidArgument(format!("{name} is {value}; expected {expected}"))
+}

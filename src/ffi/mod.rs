@@ -1,0 +1,7 @@
+//! The boundaries: argument conversion and nothing else.
+
+pub mod c;
+mod convert;
+mod fast;
+mod handles;
+mod objects;

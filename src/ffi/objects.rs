@@ -1,0 +1,76 @@
+//! What both boundaries do to give an object its handle, and to take it away.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::handles;
+use crate::error::{Error, Result};
+use crate::{Config, Consumer, ConsumerRef, Id, Manager, Page, Store, Unroll};
+
+pub(super) type SharedUnroll = Arc<Mutex<Unroll>>;
+
+pub(super) fn add_manager(config: Config) -> Result<u64> {
+    let manager = Manager::new(config);
+    handles::insert(manager.id(), manager)
+}
+
+pub(super) fn manager(handle: u64) -> Result<Manager> {
+    handles::get(handle)
+}
+
+pub(super) fn free_manager(handle: u64) -> Result<()> {
+    handles::remove::<Manager>(handle).map(|manager| manager.close())
+}
+
+pub(super) fn add_consumer(consumer: Consumer) -> Result<u64> {
+    handles::insert(consumer.id(), consumer)
+}
+
+/// The table keeps the ownership, so that a call in progress does not put off the free.
+pub(super) fn consumer(handle: u64) -> Result<ConsumerRef> {
+    handles::with(handle, |consumer: &Consumer| ConsumerRef::clone(consumer))
+}
+
+/// The handle of a consumer, or 0 for none.
+pub(super) fn consumer_handle(id: Option<Id>) -> u64 {
+    id.map_or(0, handles::encode::<Consumer>)
+}
+
+pub(super) fn store(handle: u64) -> Result<Store> {
+    handles::get(handle)
+}
+
+pub(super) fn free_store(handle: u64) -> Result<()> {
+    handles::remove::<Store>(handle).map(|store| store.close())
+}
+
+/// Allocates `bytes` that `consumer` has just been granted. Returns the page's handle and address.
+pub(super) fn add_page(consumer: ConsumerRef, bytes: u64) -> Result<(u64, *mut u8)> {
+    fn free_page(page: Id) {
+        // Its user may be freeing it too.
+        drop(handles::remove::<Arc<Page>>(handles::encode::<Arc<Page>>(
+            page,
+        )));
+    }
+    let page = Arc::new(Page::from_booking(consumer, bytes)?);
+    // The handle comes first, so that a task that ends in between finds it or refuses the page.
+    let handle = handles::insert(page.id(), page.clone())?;
+    page.register(free_page)
+        .inspect_err(|_| free_page(page.id()))?;
+    Ok((handle, page.as_ptr()))
+}
+
+pub(super) fn add_unroll(unroll: Unroll) -> Result<u64> {
+    handles::insert(Id::next(), Arc::new(Mutex::new(unroll)))
+}
+
+/// Waiting for the unroll could be for ever: its own eviction's callback may be the caller.
+pub(super) fn with_unroll<T>(
+    handle: u64,
+    action: impl FnOnce(&mut Unroll) -> Result<T>,
+) -> Result<T> {
+    let unroll: SharedUnroll = handles::get(handle)?;
+    let busy = || Error::InvalidArgument("another call is using this unroll".to_owned());
+    action(&mut *unroll.try_lock().ok_or_else(busy)?)
+}

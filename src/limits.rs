@@ -1,0 +1,16 @@
+//! The limits past which a call answers [`Error::LimitExceeded`](crate::Error::LimitExceeded).
+
+/// The most bytes in a settings text, or in all keys and values together.
+pub const MAX_SETTINGS_BYTES: usize = 4 << 20;
+
+/// The most UTF-8 bytes in the name of a consumer or an owner.
+pub const MAX_NAME_BYTES: usize = 4096;
+
+/// The most live C and Java handles in a process.
+pub const MAX_HANDLES: usize = 1 << 22;
+
+/// The most callbacks that may run inside one another on one thread.
+pub const MAX_CALLBACK_DEPTH: u32 = 32;
+
+/// The largest pool, and the most bytes booked in one: what C's and Java's sizes can hold.
+pub const MAX_BYTES: u64 = i64::MAX as u64;

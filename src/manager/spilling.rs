@@ -1,0 +1,172 @@
+//! Making a task's other holders spill, in Spark's order, with no lock held.
+
+use std::time::Instant;
+
+use super::accounts::{AccountId, Party};
+use super::attempt::{Attempt, Goal, Step};
+use super::callback::{self, TaskSpill};
+use super::state::Locked;
+use super::waiting::Cause;
+use crate::error::Result;
+use crate::id::Id;
+use crate::map::Map;
+use crate::report::{SpillRecord, Who};
+
+/// One request's way through the holders of its task.
+pub(super) struct Spilling {
+    /// Each holder with what it held at the start, smallest first. Spark does not update these.
+    candidates: Vec<(u64, Option<Id>)>,
+    /// What the task's consumers held at the start.
+    consumers_held: u64,
+    records: Map<Option<Id>, SpillRecord>,
+    /// When it first had to wait for another thread's spill.
+    first_wait: Option<Instant>,
+}
+
+impl Spilling {
+    /// The task's direct bytes are a candidate too if `direct` says that someone can spill them.
+    fn new(party: &Party, requester: Option<Id>, direct: bool) -> Spilling {
+        let mut candidates: Vec<_> = party
+            .accounts()
+            .filter(|(id, account)| {
+                account.booked > 0 && id.map_or(direct, |_| account.can_spill())
+            })
+            // The requester's key of 0 makes it the last resort.
+            .map(|(id, account)| (if id == requester { 0 } else { account.booked }, id))
+            .collect();
+        candidates.sort_by_key(|(held, _)| *held);
+        Spilling {
+            candidates,
+            consumers_held: party.booked - party.direct.booked,
+            records: Map::default(),
+            first_wait: None,
+        }
+    }
+
+    /// The smallest holder that could cover `bytes` alone, or else the largest.
+    fn pick(&self, bytes: u64) -> Option<usize> {
+        let last = self.candidates.len().checked_sub(1)?;
+        Some(
+            self.candidates
+                .partition_point(|(held, _)| *held < bytes)
+                .min(last),
+        )
+    }
+
+    fn record(&mut self, id: Option<Id>, who: Who, asked: u64) -> &mut SpillRecord {
+        self.records.entry(id).or_insert(SpillRecord {
+            who,
+            asked,
+            freed: 0,
+            calls: 0,
+            busy: false,
+        })
+    }
+
+    pub fn into_records(self) -> Vec<SpillRecord> {
+        self.records.into_values().collect()
+    }
+}
+
+impl Attempt {
+    /// Deals with the next candidate.
+    pub fn spill(&mut self, state: &mut Locked<'_>) -> Result<Step> {
+        let mut spilling = self.spilling.take().unwrap_or_else(|| {
+            let direct = self.goal != Goal::Spill && state.hooks.task_spiller.is_some();
+            let party = state.book(self.mode).parties.get(self.account.task);
+            Box::new(Spilling::new(party, self.account.consumer, direct))
+        });
+        let step = self.spill_next(state, &mut spilling);
+        self.spilling = Some(spilling);
+        step
+    }
+
+    fn spill_next(&mut self, state: &mut Locked<'_>, spilling: &mut Spilling) -> Result<Step> {
+        // The figures are exact: the task's leases are closed, and none opens during its requests.
+        let task = self.account.task;
+        let party = state.book(self.mode).parties.get(task);
+        if self.goal == Goal::Spill {
+            self.found = spilling
+                .consumers_held
+                .saturating_sub(party.booked - party.direct.booked);
+        }
+        let Some(index) = spilling.pick(self.missing()).filter(|_| self.missing() > 0) else {
+            return Ok(Step::Finish);
+        };
+        let (releases, consumer) = (party.releases, spilling.candidates[index].1);
+        let Some(account) = party.account(consumer) else {
+            spilling.candidates.remove(index);
+            return Ok(Step::Spill);
+        };
+        let who = account.who(task);
+
+        if account.spilling {
+            // From inside a callback, or from the busy consumer, the wait may be for ourselves.
+            if !callback::is_running() && consumer != self.account.consumer {
+                let start = *spilling.first_wait.get_or_insert_with(Instant::now);
+                let limit = start.checked_add(state.manager.config().spill_wait);
+                if self.wait(state, Cause::Spill, limit) {
+                    return Ok(Step::Wait);
+                }
+            }
+            spilling.record(consumer, who, self.missing()).busy = true;
+            spilling.candidates.remove(index);
+            return Ok(Step::Spill);
+        }
+
+        let freed = self.call_spiller(state, AccountId { task, consumer })?;
+        let record = spilling.record(consumer, who, self.missing());
+        record.freed = record.freed.saturating_add(freed);
+        record.calls += 1;
+        if freed == 0 {
+            spilling.candidates.remove(index);
+        }
+        // Other threads of the task were not held up, and may have released meanwhile.
+        let released = state.book(self.mode).parties.get(task).releases != releases;
+        Ok(if released { Step::AskPool } else { Step::Spill })
+    }
+
+    /// Runs one holder's callback, and measures what it freed.
+    fn call_spiller(&self, state: &mut Locked<'_>, id: AccountId) -> Result<u64> {
+        let (mode, bytes) = (self.mode, self.missing());
+        let account = state
+            .book(mode)
+            .parties
+            .account(id)
+            .expect("found under this lock");
+        let before = account.booked;
+        let answer = match account.tenant.clone() {
+            Some(tenant) => {
+                account.spilling = true;
+                let trigger = self.account.consumer;
+                state.unlocked(|_| callback::run("spill callback", || tenant.spill(trigger, bytes)))
+            }
+            // The host has a task lock of its own. A second one around it would invert the order.
+            None => {
+                let spiller = state
+                    .hooks
+                    .task_spiller
+                    .clone()
+                    .expect("it made this a candidate");
+                let task = id.task.expect("direct bytes are a task's");
+                state.unlocked(move |manager| {
+                    callback::run("task spiller", || {
+                        spiller(manager, TaskSpill { mode, task, bytes })
+                    })
+                })
+            }
+        };
+
+        let book = state.book(mode);
+        let after = book.parties.account(id).map_or(0, |account| {
+            account.spilling = false;
+            account.booked
+        });
+        book.waiters.wake(Cause::Spill);
+        let freed = before.saturating_sub(after);
+        state.counters.spills += 1;
+        state.counters.spilled_bytes = state.counters.spilled_bytes.saturating_add(freed);
+        answer?;
+        self.check(state).map(|()| freed)
+    }
+}

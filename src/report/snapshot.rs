@@ -1,0 +1,269 @@
+//! The state of the ledger: cheap metrics, and the whole of it at one moment.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::{Policy, Who};
+use crate::mode::{Mode, Pool};
+use crate::size::{Size, bar};
+
+/// One pool's figures.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct PoolInfo {
+    /// Its present size.
+    pub size: u64,
+    /// The bytes in use. Only forced grants take this past the size.
+    pub used: u64,
+    /// The most seen in use. Storage's is exact. Execution's can miss a short peak that
+    /// several holders reach together on the fast path.
+    pub peak: u64,
+}
+
+/// What has happened since the manager was created, in both modes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Counters {
+    /// Requests that waited.
+    pub waits: u64,
+    /// The time that they waited, in nanoseconds.
+    pub wait_nanos: u64,
+    /// Calls of the evictor.
+    pub evictions: u64,
+    /// The bytes that they released.
+    pub evicted_bytes: u64,
+    /// Calls of spill callbacks.
+    pub spills: u64,
+    /// The bytes that they released.
+    pub spilled_bytes: u64,
+    /// Execution requests that were granted less than they asked for.
+    pub short_grants: u64,
+    /// Storage, unroll and whole requests that were refused.
+    pub refusals: u64,
+    /// Requests that timed out.
+    pub time_outs: u64,
+}
+
+/// One mode's pools.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct ModeMetrics {
+    /// The storage pool.
+    pub storage: PoolInfo,
+    /// The execution pool.
+    pub execution: PoolInfo,
+    /// The forced bytes that do not fit the execution pool.
+    pub overdraft: u64,
+    /// The unmanaged memory that the host reported.
+    pub unmanaged: u64,
+}
+
+impl ModeMetrics {
+    /// The figures of one of the two pools.
+    pub fn pool(&self, pool: Pool) -> PoolInfo {
+        match pool {
+            Pool::Storage => self.storage,
+            Pool::Execution => self.execution,
+        }
+    }
+}
+
+/// The pools and counters, read without disturbing the fast path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Metrics {
+    /// The on-heap pools.
+    pub on_heap: ModeMetrics,
+    /// The off-heap pools.
+    pub off_heap: ModeMetrics,
+    /// The counters.
+    pub counters: Counters,
+}
+
+/// Everything in the ledger at one moment. `Display` draws it with bars.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Snapshot {
+    /// The manager's policy.
+    pub policy: Policy,
+    /// The on-heap ledger.
+    pub on_heap: ModeSnapshot,
+    /// The off-heap ledger.
+    pub off_heap: ModeSnapshot,
+    /// The counters.
+    pub counters: Counters,
+}
+
+/// One mode's ledger.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ModeSnapshot {
+    /// Both pools together.
+    pub total: u64,
+    /// The size of the protected storage region.
+    pub storage_region: u64,
+    /// The pools.
+    #[serde(flatten)]
+    pub pools: ModeMetrics,
+    /// The number of tasks that share the execution pool.
+    pub active_tasks: u64,
+    /// The most that one of them may hold.
+    pub task_share: u64,
+    /// The tasks, largest first.
+    pub tasks: Vec<TaskSnapshot>,
+    /// The owners that are no task, largest first.
+    pub owners: Vec<ConsumerSnapshot>,
+    /// The requests that are waiting, oldest first.
+    pub waiters: Vec<WaiterSnapshot>,
+}
+
+/// One task in one mode.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct TaskSnapshot {
+    /// Its id.
+    pub task: i64,
+    /// What it holds, with its consumers.
+    pub used: u64,
+    /// The most seen, on the same terms as the execution pool's peak.
+    pub peak: u64,
+    /// Whether it counts among the active tasks.
+    pub active: bool,
+    /// Whether it has been cancelled.
+    pub cancelled: bool,
+    /// Its consumers, largest first.
+    pub consumers: Vec<ConsumerSnapshot>,
+}
+
+/// A consumer or an owner.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ConsumerSnapshot {
+    /// Its name.
+    pub name: Arc<str>,
+    /// What it holds.
+    pub used: u64,
+    /// The most that it has held, exactly.
+    pub peak: u64,
+    /// Whether it has a spill callback.
+    pub can_spill: bool,
+    /// Whether that callback is running.
+    pub spilling: bool,
+}
+
+/// A request that is waiting.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct WaiterSnapshot {
+    /// Who asked.
+    pub who: Who,
+    /// The bytes that it lacks.
+    pub bytes: u64,
+    /// How long it has waited, in milliseconds.
+    pub waited_ms: u64,
+    /// Whether it waits for another thread's spill rather than for the pool.
+    pub for_spill: bool,
+}
+
+impl Snapshot {
+    /// The ledger of one of the two modes.
+    pub fn mode(&self, mode: Mode) -> &ModeSnapshot {
+        match mode {
+            Mode::OnHeap => &self.on_heap,
+            Mode::OffHeap => &self.off_heap,
+        }
+    }
+
+    /// The snapshot as one JSON object, with this type's field names.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("a snapshot has only string keys")
+    }
+}
+
+impl fmt::Display for Snapshot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for mode in Mode::ALL {
+            let ledger = self.mode(mode);
+            if ledger.total > 0 || ledger.pools.execution.used > 0 {
+                write!(f, "{mode}: {ledger}")?;
+            }
+        }
+        let counters = &self.counters;
+        writeln!(
+            f,
+            "evictions {} ({}), spills {} ({}), waits {} ({} ms), \
+             short grants {}, refusals {}, time-outs {}",
+            counters.evictions,
+            Size(counters.evicted_bytes),
+            counters.spills,
+            Size(counters.spilled_bytes),
+            counters.waits,
+            counters.wait_nanos / 1_000_000,
+            counters.short_grants,
+            counters.refusals,
+            counters.time_outs,
+        )
+    }
+}
+
+impl fmt::Display for ModeSnapshot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let region = Size(self.storage_region);
+        write!(
+            f,
+            "{}, of which {region} protected for storage",
+            Size(self.total)
+        )?;
+        for (name, bytes) in [
+            ("overdraft", self.pools.overdraft),
+            ("unmanaged", self.pools.unmanaged),
+        ] {
+            if bytes > 0 {
+                write!(f, ", {name} {}", Size(bytes))?;
+            }
+        }
+        writeln!(f)?;
+
+        let mut row = |used: u64, size: u64, label: fmt::Arguments<'_>| {
+            writeln!(
+                f,
+                "  {} {:>10}  {label}",
+                bar(used, size, self.total),
+                Size(used)
+            )
+        };
+        for (name, pool) in [
+            ("storage", self.pools.storage),
+            ("execution", self.pools.execution),
+        ] {
+            let (size, peak) = (Size(pool.size), Size(pool.peak));
+            row(
+                pool.used,
+                pool.size,
+                format_args!("{name}: pool {size}, peak {peak}"),
+            )?;
+        }
+        for task in &self.tasks {
+            let (id, share, peak) = (task.task, Size(self.task_share), Size(task.peak));
+            let state = if task.cancelled { ", cancelled" } else { "" };
+            let label = format_args!("  task {id}: share {share}, peak {peak}{state}");
+            row(task.used, self.task_share, label)?;
+            for consumer in &task.consumers {
+                row(consumer.used, 0, format_args!("    {consumer}"))?;
+            }
+        }
+        for owner in &self.owners {
+            row(owner.used, 0, format_args!("  owner {owner}"))?;
+        }
+        for WaiterSnapshot {
+            who,
+            bytes,
+            waited_ms,
+            ..
+        } in &self.waiters
+        {
+            writeln!(f, "  {who} has waited {waited_ms} ms for {}", Size(*bytes))?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for ConsumerSnapshot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let state = if self.spilling { ", spilling" } else { "" };
+        write!(f, "{:?}: peak {}{state}", self.name, Size(self.peak))
+    }
+}
