@@ -195,6 +195,7 @@ typedef struct mm_api {
   mm_status (*mm_cancel_task)(mm_handle mm, int64_t task);
   mm_status (*mm_spill_task)(mm_handle mm, mm_mode mode, int64_t task, int64_t bytes, int64_t *freed);
   mm_status (*mm_task_usage)(mm_handle mm, int64_t task, int64_t *bytes);
+  mm_status (*mm_task_share)(mm_handle mm, mm_mode mode, int64_t task, int64_t *bytes);
   mm_status (*mm_task_consumer_usage)(mm_handle mm, mm_mode mode, int64_t task, int64_t *bytes);
   mm_status (*mm_pool_info)(mm_handle mm, mm_mode mode, mm_pool pool, int64_t *size, int64_t *used);
   mm_status (*mm_max_storage)(mm_handle mm, mm_mode mode, int64_t *bytes);
@@ -596,6 +597,12 @@ mm_status mm_set_unmanaged(mm_handle mm, mm_mode mode, int64_t bytes);
  * an unknown task.
  */
 mm_status mm_task_usage(mm_handle mm, int64_t task, int64_t *bytes);
+
+/**
+ * Writes to `*bytes` the most that `task` could hold now: its 1/N, counting it among the N active
+ * tasks. An engine can plan with it; it is no promise.
+ */
+mm_status mm_task_share(mm_handle mm, mm_mode mode, int64_t task, int64_t *bytes);
 
 /**
  * Writes to `*bytes` what the consumers of `task` hold in one mode, without its direct bytes.

@@ -36,6 +36,16 @@ impl Manager {
         Ok(self.lock()?.books.iter_mut().map(held).sum())
     }
 
+    /// The most that a task could hold now: its 1/N, counting it among the N active tasks.
+    pub fn task_share(&self, mode: Mode, task: i64) -> Result<u64> {
+        let mut state = self.lock()?;
+        let book = state.book(mode);
+        // A lease makes an idle task look active.
+        book.recall_leases();
+        let active = (book.parties.find(Some(task))).is_some_and(|party| party.active);
+        Ok(book.ledger.task_cap(book.active_tasks + u64::from(!active)))
+    }
+
     /// What a task's consumers hold in one mode, without the task's direct bytes.
     pub fn consumer_usage(&self, mode: Mode, task: i64) -> Result<u64> {
         Ok(self.lock()?.book(mode).consumer_usage(task))

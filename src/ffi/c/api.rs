@@ -81,6 +81,12 @@ pub struct mm_api {
     ) -> mm_status,
     pub mm_task_usage:
         extern "C" fn(mm: mm_handle, task: i64, bytes: Option<&mut MaybeUninit<i64>>) -> mm_status,
+    pub mm_task_share: extern "C" fn(
+        mm: mm_handle,
+        mode: mm_mode,
+        task: i64,
+        bytes: Option<&mut MaybeUninit<i64>>,
+    ) -> mm_status,
     pub mm_task_consumer_usage: extern "C" fn(
         mm: mm_handle,
         mode: mm_mode,
@@ -245,6 +251,7 @@ static API: mm_api = mm_api {
     mm_cancel_task,
     mm_spill_task,
     mm_task_usage,
+    mm_task_share,
     mm_task_consumer_usage,
     mm_pool_info,
     mm_max_storage,

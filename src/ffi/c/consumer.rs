@@ -190,3 +190,9 @@ pub extern "C" fn mm_page_new(
 pub extern "C" fn mm_page_free(page: mm_handle) -> mm_status {
     guard(|| handles::remove::<Arc<Page>>(page).map(drop))
 }
+
+/// Hands a consumer that was created in Rust over to these functions. Free it with
+/// [`mm_consumer_free`].
+pub fn consumer_into_handle(consumer: Consumer) -> crate::Result<mm_handle> {
+    objects::add_consumer(consumer)
+}

@@ -51,6 +51,20 @@ pub extern "C" fn mm_task_usage(
     write_size(bytes, || manager(mm)?.task_usage(task))
 }
 
+/// Writes to `*bytes` the most that `task` could hold now: its 1/N, counting it among the N active
+/// tasks. An engine can plan with it; it is no promise.
+#[unsafe(no_mangle)]
+pub extern "C" fn mm_task_share(
+    mm: mm_handle,
+    mode: mm_mode,
+    task: i64,
+    bytes: Option<&mut MaybeUninit<i64>>,
+) -> mm_status {
+    write_size(bytes, || {
+        manager(mm)?.task_share(convert::mode(mode)?, task)
+    })
+}
+
 /// Writes to `*bytes` what the consumers of `task` hold in one mode, without its direct bytes.
 #[unsafe(no_mangle)]
 pub extern "C" fn mm_task_consumer_usage(
