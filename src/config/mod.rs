@@ -74,6 +74,19 @@ impl Config {
         Config::new(&Settings::from_pairs(pairs)?, heap_bytes, cores)
     }
 
+    /// Like [`Config::from_conf`], for an executor that Spark would start with this text: its heap
+    /// is `spark.executor.memory` and its cores are `spark.executor.cores`.
+    pub fn for_executor(text: &str) -> Result<Config> {
+        let settings = Settings::from_conf(text)?;
+        let heap = settings.size("spark.executor.memory", MIB)?;
+        let cores = settings.integer("spark.executor.cores")?.unwrap_or(1);
+        Config::new(
+            &settings,
+            heap.unwrap_or(1024 * MIB),
+            cores.try_into().unwrap_or(i32::MAX),
+        )
+    }
+
     fn new(settings: &Settings, heap_bytes: u64, cores: i32) -> Result<Config> {
         Error::check_limit("the heap's bytes", heap_bytes, MAX_BYTES)?;
         let policy = match settings.flag("spark.memory.useLegacyMode")? {
