@@ -43,19 +43,19 @@ pub(super) trait Kind: Sized {
 }
 
 macro_rules! kinds {
-    ($($code:literal $name:literal $variant:ident($type:ty),)*) => {
+    ($($(#[$cfg:meta])? $code:literal $name:literal $variant:ident($type:ty),)*) => {
         pub(super) enum Object {
-            $($variant($type),)*
+            $($(#[$cfg])? $variant($type),)*
         }
 
         fn kind_name(code: u64) -> Option<&'static str> {
             match code {
-                $($code => Some($name),)*
+                $($(#[$cfg])? $code => Some($name),)*
                 _ => None,
             }
         }
 
-        $(impl Kind for $type {
+        $($(#[$cfg])? impl Kind for $type {
             const CODE: u64 = $code;
 
             fn wrap(self) -> Object {
@@ -82,6 +82,8 @@ kinds! {
     4 "pin" Pin(Pin),
     5 "page" Page(Arc<Page>),
     6 "unroll" Unroll(Arc<parking_lot::Mutex<Unroll>>),
+    #[cfg(feature = "jni")]
+    7 "request" Request(super::jni::SharedRequest),
 }
 
 const SHARD_COUNT: usize = if cfg!(loom) { 1 } else { 64 };

@@ -4,4 +4,6 @@ pub mod c;
 mod convert;
 mod fast;
 mod handles;
+#[cfg(feature = "jni")]
+mod jni;
 mod objects;

@@ -61,6 +61,48 @@ public final class BlockStore implements AutoCloseable {
     }
   }
 
+  /**
+   * Begins a block whose size is not yet known, by reserving {@code
+   * spark.storage.unrollMemoryThreshold}. Returns null if there is no room for that.
+   *
+   * @param mode off-heap for a block of bytes, either for an object
+   * @throws IllegalArgumentException if the block is already present
+   */
+  public Unroll unroll(long blockId, long group, MemoryMode mode) {
+    try {
+      long unroll = Native.unroll(handle, blockId, group, mode.ordinal());
+      return unroll == 0 ? null : new Unroll(this, unroll);
+    } finally {
+      Reference.reachabilityFence(this);
+    }
+  }
+
+  /**
+   * Returns a copy of a block's bytes and makes it the most recently used, or null if it is absent.
+   * {@link #pin} reads without copying.
+   *
+   * @throws IllegalArgumentException if the block is an object
+   */
+  public byte[] get(long blockId) {
+    try {
+      return Native.get(handle, blockId);
+    } finally {
+      Reference.reachabilityFence(this);
+    }
+  }
+
+  /**
+   * Returns a block's object and makes it the most recently used, or null if it is absent or is no
+   * Java object. To keep it booked while it is read, {@link #pin} it instead.
+   */
+  public Object getObject(long blockId) {
+    try {
+      return Native.getObject(handle, blockId);
+    } finally {
+      Reference.reachabilityFence(this);
+    }
+  }
+
   /** Pins a block for reading and makes it the most recently used. Returns null if it is absent. */
   public Pin pin(long blockId) {
     try {

@@ -58,6 +58,16 @@ public final class MemoryManager implements AutoCloseable {
   }
 
   /**
+   * Returns how a {@code spark-defaults.conf} divides the memory of one of its executors, whose
+   * heap is {@code spark.executor.memory}.
+   */
+  public static String describeExecutor(String conf) {
+    Objects.requireNonNull(conf, "conf");
+    NativeLibrary.load();
+    return Native.describeExecutor(conf);
+  }
+
+  /**
    * Returns the address of the C ABI's {@code mm_api} table, for an engine that does not link the
    * library.
    */
@@ -130,13 +140,7 @@ public final class MemoryManager implements AutoCloseable {
   /** As {@link #acquireStorageMemory}, for a block whose size is not yet known. */
   public boolean acquireUnrollMemory(long blockId, long bytes, MemoryMode mode) {
     try {
-      Object lock = storageLock;
-      if (lock == null) {
-        return Native.acquireUnroll(handle, mode.ordinal(), blockId, bytes, false);
-      }
-      synchronized (lock) {
-        return Native.acquireUnroll(handle, mode.ordinal(), blockId, bytes, true);
-      }
+      return Native.acquireUnroll(handle, mode.ordinal(), blockId, bytes);
     } finally {
       Reference.reachabilityFence(this);
     }
@@ -262,7 +266,7 @@ public final class MemoryManager implements AutoCloseable {
    */
   public long spillTask(long taskId, MemoryMode mode, long bytes) {
     try {
-      return Native.spillTask(handle, mode.ordinal(), taskId, bytes);
+      return Waiting.result(Native.spillTask(handle, mode.ordinal(), taskId, bytes));
     } finally {
       Reference.reachabilityFence(this);
     }
@@ -399,7 +403,10 @@ public final class MemoryManager implements AutoCloseable {
     }
   }
 
-  /** Explains a task's short grant: which limit bound, and who holds the memory. */
+  /**
+   * Explains a task's latest short grant: which limit bound, and who holds the memory. Empty if
+   * there was none.
+   */
   public String explainTask(long taskId, MemoryMode mode) {
     try {
       return Native.explainTask(handle, mode.ordinal(), taskId);
@@ -408,7 +415,10 @@ public final class MemoryManager implements AutoCloseable {
     }
   }
 
-  /** Explains a refusal of storage: which limit bound, and who holds the memory. */
+  /**
+   * Explains the latest refusal of storage: which limit bound, and who holds the memory. Empty if
+   * there was none.
+   */
   public String explainStorage(MemoryMode mode) {
     try {
       return Native.explainStorage(handle, mode.ordinal());
@@ -417,11 +427,17 @@ public final class MemoryManager implements AutoCloseable {
     }
   }
 
-  /** Frees the manager and fails its waiting requests. Closing it again does nothing. */
+  /**
+   * Frees the manager and its store, and fails its waiting requests. Closing it again does nothing.
+   */
   @Override
   public void close() {
     lifetime.end();
     consumers.clear();
+    BlockStore open = store;
+    if (open != null) {
+      open.close();
+    }
   }
 
   void forget(long taskId, MemoryConsumer consumer) {

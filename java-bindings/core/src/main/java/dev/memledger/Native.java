@@ -7,22 +7,20 @@ import java.util.function.LongBinaryOperator;
  * The library's entry points, which its {@code JNI_OnLoad} registers. They check their arguments
  * and throw.
  *
- * <p>Enums travel as ordinals. A call with a timeout never waits: it answers a negative number,
- * which {@link Waiting} resumes. A release answers false if it released more than was held.
+ * <p>Enums travel as ordinals. A call with a timeout never waits: it answers the complement of a
+ * request's handle, which {@link Waiting} resumes. A release answers false if it released more than
+ * was held.
  */
 final class Native {
   private Native() {}
 
-  /** Frees a handle of any kind; one that is already free is left alone. */
+  /** Frees a handle of any kind, unless it is free. That gives up a request that is pending. */
   static native void free(long handle);
 
   static native long functionTable();
 
   /** Answers the result, or the complement of the most nanoseconds to park before asking again. */
   static native long resume(long request, Thread waiter);
-
-  /** Frees a request, giving it up if it is still pending. Must be called exactly once. */
-  static native void endRequest(long request);
 
   // Managers
 
@@ -43,8 +41,7 @@ final class Native {
   static native boolean acquireStorage(
       long manager, int mode, long block, long bytes, boolean holdsLock);
 
-  static native boolean acquireUnroll(
-      long manager, int mode, long block, long bytes, boolean holdsLock);
+  static native boolean acquireUnroll(long manager, int mode, long block, long bytes);
 
   static native boolean releaseStorage(long manager, int mode, long bytes);
 
@@ -81,6 +78,8 @@ final class Native {
 
   static native String describe(long manager);
 
+  static native String describeExecutor(String conf);
+
   static native String snapshotJson(long manager);
 
   static native String snapshotText(long manager);
@@ -110,7 +109,7 @@ final class Native {
 
   static native long newPage(long consumer, long bytes, long timeoutNanos);
 
-  // The bytes of a pin or a page
+  // The bytes of a page, a pin or an unroll
 
   static native long size(long region);
 
@@ -135,6 +134,10 @@ final class Native {
   static native boolean putObject(
       long store, long block, long group, Object value, long size, int mode);
 
+  static native byte[] get(long store, long block);
+
+  static native Object getObject(long store, long block);
+
   /** Answers 0 if there is no such block. */
   static native long pin(long store, long block);
 
@@ -143,4 +146,15 @@ final class Native {
   static native boolean contains(long store, long block);
 
   static native boolean remove(long store, long block);
+
+  /** Answers 0 if there is no room. */
+  static native long unroll(long store, long block, long group, int mode);
+
+  static native boolean append(long unroll, byte[] bytes, int from, int length);
+
+  static native boolean reserve(long unroll, long size);
+
+  static native boolean finish(long unroll);
+
+  static native boolean finishObject(long unroll, Object value, long size);
 }

@@ -6,8 +6,8 @@ import java.nio.ByteOrder;
 import java.util.Objects;
 
 /**
- * Off-heap memory that is booked to a consumer, aligned to 64 bytes. It lasts until it is closed,
- * its consumer is closed or its task ends.
+ * Off-heap memory that is booked to a consumer, aligned to 64 bytes and not zeroed. It lasts until
+ * it is closed, its consumer is closed or its task ends.
  *
  * <p>Access outside the page throws {@link IndexOutOfBoundsException}, and access after its end
  * {@link IllegalStateException}. Only the two {@code unchecked} methods escape those checks.

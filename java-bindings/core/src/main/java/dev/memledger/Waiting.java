@@ -23,7 +23,7 @@ final class Waiting {
 
   /** Turns a native call's answer, which is negative for a pending request, into its result. */
   static long result(long answer) {
-    return answer >= 0 ? answer : await(answer);
+    return answer >= 0 ? answer : await(~answer);
   }
 
   private static long await(long request) {
@@ -40,7 +40,7 @@ final class Waiting {
         }
       }
     } finally {
-      Native.endRequest(request);
+      Native.free(request);
     }
   }
 }

@@ -1,0 +1,34 @@
+//! Freeing a handle of any kind, for `close()` and the Cleaner.
+
+use std::sync::Arc;
+
+use super::SharedRequest;
+use super::boundary::{Static, guard};
+use super::env::Env;
+use crate::ffi::handles::{self, Kind};
+use crate::ffi::objects::{self, SharedUnroll};
+use crate::{Consumer, Manager, Page, Pin, Store};
+
+fn is<T: Kind>(handle: u64) -> bool {
+    handles::decode::<T>(handle).is_some()
+}
+
+fn remove<T: Kind>(handle: u64) -> crate::Result<()> {
+    handles::remove::<T>(handle).map(drop)
+}
+
+pub extern "system" fn free(env: Env, _: Static, handle: u64) {
+    guard(env, || {
+        // Each fails only for a handle that is free already, and closing twice is allowed.
+        let _ = match handle {
+            _ if is::<Pin>(handle) => remove::<Pin>(handle),
+            _ if is::<Arc<Page>>(handle) => remove::<Arc<Page>>(handle),
+            _ if is::<Consumer>(handle) => remove::<Consumer>(handle),
+            _ if is::<SharedUnroll>(handle) => remove::<SharedUnroll>(handle),
+            _ if is::<Store>(handle) => objects::free_store(handle),
+            _ if is::<Manager>(handle) => objects::free_manager(handle),
+            _ => remove::<SharedRequest>(handle),
+        };
+        Ok(())
+    })
+}

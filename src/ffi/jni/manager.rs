@@ -1,0 +1,223 @@
+//! Managers: creating them, their callbacks, and storage and execution memory.
+
+use super::boundary::{Static, granted, guard, was_held};
+use super::callbacks::{Callback, Monitor, Operator};
+use super::env::{Env, Local, LongArray, Text, TextArray};
+use super::vm::Weak;
+use super::waiting::{Purpose, answer, timeout};
+use crate::Config;
+use crate::ffi::convert::{self, signed, size};
+use crate::ffi::fast;
+use crate::ffi::objects::{self, manager};
+
+pub extern "system" fn from_conf(
+    env: Env,
+    _: Static,
+    conf: Local<Text>,
+    heap: i64,
+    cores: i32,
+) -> u64 {
+    guard(env, || {
+        let config = Config::from_conf(&env.string(&conf)?, size("heapBytes", heap)?, cores)?;
+        Ok(objects::add_manager(config)?)
+    })
+}
+
+pub extern "system" fn from_pairs(
+    env: Env,
+    _: Static,
+    keys_and_values: Local<TextArray>,
+    heap: i64,
+    cores: i32,
+) -> u64 {
+    guard(env, || {
+        let texts = env.strings(&keys_and_values)?;
+        let pairs = texts.as_chunks().0.iter().map(|[key, value]| (key, value));
+        let config = Config::from_pairs(pairs, size("heapBytes", heap)?, cores)?;
+        Ok(objects::add_manager(config)?)
+    })
+}
+
+pub extern "system" fn set_evictor(
+    env: Env,
+    _: Static,
+    mm: u64,
+    on_heap: Operator,
+    off_heap: Operator,
+) {
+    guard(env, || {
+        let by_mode = [
+            Callback::new(env, &on_heap)?,
+            Callback::new(env, &off_heap)?,
+        ];
+        Ok(manager(mm)?.set_evictor(move |_, call| {
+            by_mode[call.mode as usize].call(call.block.unwrap_or(0) as i64, signed(call.bytes))
+        })?)
+    })
+}
+
+pub extern "system" fn set_task_spiller(
+    env: Env,
+    _: Static,
+    mm: u64,
+    on_heap: Operator,
+    off_heap: Operator,
+) {
+    guard(env, || {
+        let by_mode = [
+            Callback::new(env, &on_heap)?,
+            Callback::new(env, &off_heap)?,
+        ];
+        Ok(manager(mm)?.set_task_spiller(move |_, call| {
+            by_mode[call.mode as usize].call(call.task, signed(call.bytes))
+        })?)
+    })
+}
+
+pub extern "system" fn set_storage_lock(env: Env, _: Static, mm: u64, monitor: Local) {
+    guard(env, || {
+        Ok(manager(mm)?.set_storage_lock(Monitor(Weak::new(env, &monitor)?))?)
+    })
+}
+
+pub extern "system" fn set_unmanaged(env: Env, _: Static, mm: u64, mode: i32, bytes: i64) {
+    guard(env, || {
+        Ok(manager(mm)?.set_unmanaged(convert::mode(mode)?, size("bytes", bytes)?)?)
+    })
+}
+
+pub extern "system" fn acquire_storage(
+    env: Env,
+    _: Static,
+    mm: u64,
+    mode: i32,
+    block: u64,
+    bytes: i64,
+    holds_lock: bool,
+) -> bool {
+    let leased = match holds_lock {
+        true => fast::storage_key(mm, mode).is_some_and(|key| key.acquire_locked(bytes as u64)),
+        false => fast::acquire_storage(mm, mode, bytes),
+    };
+    leased
+        || guard(env, move || {
+            granted(manager(mm)?.acquire_storage(
+                convert::mode(mode)?,
+                block,
+                size("bytes", bytes)?,
+            ))
+        })
+}
+
+pub extern "system" fn acquire_unroll(
+    env: Env,
+    _: Static,
+    mm: u64,
+    mode: i32,
+    block: u64,
+    bytes: i64,
+) -> bool {
+    guard(env, || {
+        granted(manager(mm)?.acquire_unroll(convert::mode(mode)?, block, size("bytes", bytes)?))
+    })
+}
+
+pub extern "system" fn release_storage(
+    env: Env,
+    _: Static,
+    mm: u64,
+    mode: i32,
+    bytes: i64,
+) -> bool {
+    fast::release_storage(mm, mode, bytes)
+        || guard(env, move || {
+            was_held(manager(mm)?.release_storage(convert::mode(mode)?, size("bytes", bytes)?))
+        })
+}
+
+pub extern "system" fn release_unroll(env: Env, _: Static, mm: u64, mode: i32, bytes: i64) -> bool {
+    guard(env, || {
+        was_held(manager(mm)?.release_unroll(convert::mode(mode)?, size("bytes", bytes)?))
+    })
+}
+
+pub extern "system" fn release_all_storage(env: Env, _: Static, mm: u64) {
+    guard(env, || Ok(manager(mm)?.release_all_storage()?))
+}
+
+pub extern "system" fn acquire_execution(
+    env: Env,
+    _: Static,
+    mm: u64,
+    mode: i32,
+    task: i64,
+    bytes: i64,
+    nanos: i64,
+) -> i64 {
+    if fast::acquire_execution(mm, mode, task, bytes) {
+        return bytes;
+    }
+    guard(env, move || {
+        let (mode, bytes) = (convert::mode(mode)?, size("bytes", bytes)?);
+        answer(
+            manager(mm)?.request_execution(mode, task, bytes, timeout(nanos))?,
+            Purpose::Bytes,
+        )
+    })
+}
+
+pub extern "system" fn release_execution(
+    env: Env,
+    _: Static,
+    mm: u64,
+    mode: i32,
+    task: i64,
+    bytes: i64,
+) -> bool {
+    fast::release_execution(mm, mode, task, bytes)
+        || guard(env, move || {
+            was_held(manager(mm)?.release_execution(
+                convert::mode(mode)?,
+                task,
+                size("bytes", bytes)?,
+            ))
+        })
+}
+
+pub extern "system" fn release_task(env: Env, _: Static, mm: u64, task: i64) -> i64 {
+    guard(env, || Ok(signed(manager(mm)?.release_task(task)?.freed)))
+}
+
+pub extern "system" fn end_task<'f>(
+    env: Env<'f>,
+    _: Static,
+    mm: u64,
+    task: i64,
+    freed: Local<LongArray>,
+) -> Option<Local<'f, Text>> {
+    guard(env, || {
+        let report = manager(mm)?.release_task(task)?;
+        env.set_longs(&freed, &[signed(report.freed)]);
+        Ok(Some(env.new_string(&report.to_string())?))
+    })
+}
+
+pub extern "system" fn cancel_task(env: Env, _: Static, mm: u64, task: i64) {
+    guard(env, || Ok(manager(mm)?.cancel_task(task)?))
+}
+
+pub extern "system" fn spill_task(
+    env: Env,
+    _: Static,
+    mm: u64,
+    mode: i32,
+    task: i64,
+    bytes: i64,
+) -> i64 {
+    guard(env, || {
+        answer(
+            manager(mm)?.spill_task(convert::mode(mode)?, task, size("bytes", bytes)?)?,
+            Purpose::Bytes,
+        )
+    })
+}

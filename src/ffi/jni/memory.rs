@@ -1,0 +1,150 @@
+//! Checked access to the bytes of pages, pinned blocks and unrolls.
+
+use std::ptr::{from_ref, slice_from_raw_parts_mut};
+use std::sync::Arc;
+
+use super::boundary::{Result, Static, guard};
+use super::env::{ByteArray, Env, Local};
+use crate::error::Error;
+use crate::ffi::convert::signed;
+use crate::ffi::handles;
+use crate::ffi::objects::with_unroll;
+use crate::{Page, Pin};
+
+/// Runs `access` while a reference keeps the bytes allocated, whatever is closed or ends meanwhile.
+fn with_bytes<T>(handle: u64, access: impl FnOnce(*mut [u8]) -> Result<T>) -> Result<T> {
+    if handles::decode::<Arc<Page>>(handle).is_some() {
+        with_page(handle, access)
+    } else if handles::decode::<Pin>(handle).is_some() {
+        let pin: Pin = handles::get(handle)?;
+        access(from_ref(block_bytes(&pin)?).cast_mut())
+    } else {
+        with_unroll(handle, |unroll| {
+            Ok(access(from_ref(unroll.appended()).cast_mut()))
+        })?
+    }
+}
+
+/// Only a page may be written to.
+fn with_page<T>(handle: u64, access: impl FnOnce(*mut [u8]) -> Result<T>) -> Result<T> {
+    let page: Arc<Page> = handles::get(handle)?;
+    access(slice_from_raw_parts_mut(page.as_ptr(), page.size()))
+}
+
+pub fn block_bytes(pin: &Pin) -> crate::Result<&[u8]> {
+    let object = || Error::InvalidArgument(format!("block {} is an object, not bytes", pin.id()));
+    pin.bytes().ok_or_else(object)
+}
+
+/// The length of a Java array or buffer for `bytes`.
+pub fn java_length(bytes: usize) -> crate::Result<i32> {
+    Error::check_limit(
+        "the bytes in a Java array or buffer",
+        bytes as u64,
+        i32::MAX as u64,
+    )?;
+    Ok(bytes as i32)
+}
+
+fn part(env: Env, bytes: *mut [u8], offset: i64, length: i32) -> Result<*mut [u8]> {
+    let within = |start: &usize| {
+        start
+            .checked_add(length as usize)
+            .is_some_and(|end| end <= bytes.len())
+    };
+    let Some(start) = usize::try_from(offset).ok().filter(within) else {
+        let message = format!(
+            "{length} bytes at offset {offset} are not within {}",
+            bytes.len()
+        );
+        return Err(env
+            .throw_new(c"java/lang/IndexOutOfBoundsException", &message)
+            .into());
+    };
+    Ok(slice_from_raw_parts_mut(
+        bytes.cast::<u8>().wrapping_add(start),
+        length as usize,
+    ))
+}
+
+pub extern "system" fn size(env: Env, _: Static, handle: u64) -> i64 {
+    guard(env, || match handles::decode::<Pin>(handle) {
+        // A block that is an object has a size too.
+        Some(_) => Ok(signed(handles::with(handle, |pin: &Pin| pin.size())?)),
+        None => with_bytes(handle, |bytes| Ok(bytes.len() as i64)),
+    })
+}
+
+pub extern "system" fn address(env: Env, _: Static, handle: u64) -> i64 {
+    guard(env, || {
+        with_bytes(handle, |bytes| Ok(bytes.cast::<u8>() as i64))
+    })
+}
+
+pub extern "system" fn buffer<'f>(env: Env<'f>, _: Static, handle: u64) -> Option<Local<'f>> {
+    guard(env, || {
+        with_bytes(handle, |bytes| {
+            java_length(bytes.len())?;
+            Ok(Some(env.new_buffer(bytes)?))
+        })
+    })
+}
+
+pub extern "system" fn read(
+    env: Env,
+    _: Static,
+    handle: u64,
+    offset: i64,
+    into: Local<ByteArray>,
+    from: i32,
+    length: i32,
+) {
+    guard(env, || {
+        with_bytes(handle, |bytes| {
+            let part = part(env, bytes, offset, length)?;
+            // SAFETY: the part lies within bytes that stay allocated.
+            unsafe { env.set_bytes(&into, from, part) };
+            Ok(())
+        })
+    })
+}
+
+pub extern "system" fn write(
+    env: Env,
+    _: Static,
+    page: u64,
+    offset: i64,
+    array: Local<ByteArray>,
+    from: i32,
+    length: i32,
+) {
+    guard(env, || {
+        with_page(page, |bytes| {
+            let part = part(env, bytes, offset, length)?;
+            // SAFETY: the part lies within a page that stays allocated, and that Rust never borrows.
+            unsafe { env.get_bytes(&array, from, part) };
+            Ok(())
+        })
+    })
+}
+
+pub extern "system" fn read_long(env: Env, _: Static, handle: u64, offset: i64) -> i64 {
+    guard(env, || {
+        with_bytes(handle, |bytes| {
+            let part = part(env, bytes, offset, 8)?;
+            // SAFETY: as in `read`.
+            Ok(unsafe { part.cast::<i64>().read_unaligned() })
+        })
+    })
+}
+
+pub extern "system" fn write_long(env: Env, _: Static, page: u64, offset: i64, value: i64) {
+    guard(env, || {
+        with_page(page, |bytes| {
+            let part = part(env, bytes, offset, 8)?;
+            // SAFETY: as in `write`.
+            unsafe { part.cast::<i64>().write_unaligned(value) };
+            Ok(())
+        })
+    })
+}

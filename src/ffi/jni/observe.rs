@@ -1,0 +1,164 @@
+//! Reading the ledger.
+
+use super::boundary::{Result, Static, guard};
+use super::env::{Env, Local, LongArray, Text};
+use crate::Config;
+use crate::c::{MM_API_VERSION, mm_get_api};
+use crate::ffi::convert::{self, signed};
+use crate::ffi::objects::{consumer, manager};
+use crate::report::{Explanation, Metrics, ModeMetrics, PoolInfo};
+
+type NewText<'f> = Option<Local<'f, Text>>;
+type NewLongs<'f> = Option<Local<'f, LongArray>>;
+
+fn count(env: Env, read: impl FnOnce() -> crate::Result<u64>) -> i64 {
+    guard(env, || Ok(signed(read()?)))
+}
+
+fn text<'f>(env: Env<'f>, read: impl FnOnce() -> Result<String>) -> NewText<'f> {
+    guard(env, || Ok(Some(env.new_string(&read()?)?)))
+}
+
+fn explanation<'f>(
+    env: Env<'f>,
+    read: impl FnOnce() -> crate::Result<Option<Explanation>>,
+) -> NewText<'f> {
+    text(env, || {
+        Ok(read()?.map(|why| why.to_string()).unwrap_or_default())
+    })
+}
+
+pub extern "system" fn function_table(_: Env, _: Static) -> i64 {
+    mm_get_api(MM_API_VERSION).map_or(0, |table| std::ptr::from_ref(table) as i64)
+}
+
+pub extern "system" fn task_usage(env: Env, _: Static, mm: u64, task: i64) -> i64 {
+    count(env, || manager(mm)?.task_usage(task))
+}
+
+pub extern "system" fn task_consumer_usage(
+    env: Env,
+    _: Static,
+    mm: u64,
+    mode: i32,
+    task: i64,
+) -> i64 {
+    count(env, || {
+        manager(mm)?.consumer_usage(convert::mode(mode)?, task)
+    })
+}
+
+pub extern "system" fn max_storage(env: Env, _: Static, mm: u64, mode: i32) -> i64 {
+    count(env, || manager(mm)?.max_storage(convert::mode(mode)?))
+}
+
+pub extern "system" fn page_size(env: Env, _: Static, mm: u64) -> i64 {
+    count(env, || Ok(manager(mm)?.page_size()))
+}
+
+pub extern "system" fn consumer_usage(env: Env, _: Static, handle: u64) -> i64 {
+    count(env, || consumer(handle)?.usage())
+}
+
+pub extern "system" fn consumer_peak(env: Env, _: Static, handle: u64) -> i64 {
+    count(env, || consumer(handle)?.peak())
+}
+
+fn pool_figures(pool: PoolInfo) -> [i64; 3] {
+    [pool.size, pool.used, pool.peak].map(signed)
+}
+
+pub extern "system" fn pool_info<'f>(
+    env: Env<'f>,
+    _: Static,
+    mm: u64,
+    mode: i32,
+    pool: i32,
+) -> NewLongs<'f> {
+    guard(env, || {
+        let info = manager(mm)?.pool_info(convert::mode(mode)?, convert::pool(pool)?)?;
+        Ok(Some(env.new_longs(&pool_figures(info))?))
+    })
+}
+
+/// The components of Java's `Metrics` in order, flattened.
+pub extern "system" fn metrics<'f>(env: Env<'f>, _: Static, mm: u64) -> NewLongs<'f> {
+    guard(env, || {
+        let Metrics {
+            on_heap,
+            off_heap,
+            counters,
+        } = manager(mm)?.metrics()?;
+        let mut figures = [
+            counters.waits,
+            counters.wait_nanos,
+            counters.evictions,
+            counters.evicted_bytes,
+            counters.spills,
+            counters.spilled_bytes,
+            counters.short_grants,
+            counters.refusals,
+            counters.time_outs,
+        ]
+        .map(signed)
+        .to_vec();
+        for ModeMetrics {
+            storage,
+            execution,
+            overdraft,
+            ..
+        } in [on_heap, off_heap]
+        {
+            figures.extend([storage, execution].map(pool_figures).as_flattened());
+            figures.push(signed(overdraft));
+        }
+        Ok(Some(env.new_longs(&figures)?))
+    })
+}
+
+pub extern "system" fn describe<'f>(env: Env<'f>, _: Static, mm: u64) -> NewText<'f> {
+    text(env, || Ok(manager(mm)?.config().to_string()))
+}
+
+pub extern "system" fn describe_executor<'f>(
+    env: Env<'f>,
+    _: Static,
+    conf: Local<Text>,
+) -> NewText<'f> {
+    text(env, || {
+        Ok(Config::for_executor(&env.string(&conf)?)?.to_string())
+    })
+}
+
+pub extern "system" fn snapshot_json<'f>(env: Env<'f>, _: Static, mm: u64) -> NewText<'f> {
+    text(env, || Ok(manager(mm)?.snapshot()?.to_json()))
+}
+
+pub extern "system" fn snapshot_text<'f>(env: Env<'f>, _: Static, mm: u64) -> NewText<'f> {
+    text(env, || Ok(manager(mm)?.snapshot()?.to_string()))
+}
+
+pub extern "system" fn explain_task<'f>(
+    env: Env<'f>,
+    _: Static,
+    mm: u64,
+    mode: i32,
+    task: i64,
+) -> NewText<'f> {
+    explanation(env, || {
+        manager(mm)?.explain_task(convert::mode(mode)?, task)
+    })
+}
+
+pub extern "system" fn explain_storage<'f>(
+    env: Env<'f>,
+    _: Static,
+    mm: u64,
+    mode: i32,
+) -> NewText<'f> {
+    explanation(env, || manager(mm)?.explain_storage(convert::mode(mode)?))
+}
+
+pub extern "system" fn explain_consumer<'f>(env: Env<'f>, _: Static, handle: u64) -> NewText<'f> {
+    explanation(env, || consumer(handle)?.explain())
+}

@@ -1,0 +1,191 @@
+//! The block store, its pins, and unrolling.
+
+use std::sync::Arc;
+
+use super::boundary::{Static, granted, guard, unless_refused};
+use super::callbacks::{Callback, Operator};
+use super::env::{AnyObject, ByteArray, Env, Local};
+use super::memory::{block_bytes, java_length};
+use super::vm::Global;
+use crate::error::Error;
+use crate::ffi::convert::{self, size};
+use crate::ffi::handles;
+use crate::ffi::objects::{self, manager, store, with_unroll};
+use crate::{CallbackResult, Id, Pin, Store, Unroll};
+
+pub extern "system" fn new(env: Env, _: Static, mm: u64, evicted: Option<Operator>) -> u64 {
+    guard(env, || {
+        let store = match evicted {
+            None => Store::new(&manager(mm)?)?,
+            Some(evicted) => {
+                let evicted = Callback::new(env, &evicted)?;
+                Store::open(
+                    &manager(mm)?,
+                    Some(Arc::new(move |pin| show(&evicted, pin))),
+                )?
+            }
+        };
+        Ok(handles::insert(Id::next(), store)?)
+    })
+}
+
+/// Lends the listener a pin for the length of its call.
+fn show(listener: &Callback, block: &Pin) -> CallbackResult {
+    let pin = handles::insert(Id::next(), block.clone())?;
+    let answer = listener.call(block.id() as i64, pin as i64);
+    // The listener may have closed it.
+    drop(handles::remove::<Pin>(pin));
+    answer
+}
+
+#[allow(clippy::too_many_arguments, reason = "JNI adds two")]
+pub extern "system" fn put(
+    env: Env,
+    _: Static,
+    handle: u64,
+    block: u64,
+    group: u64,
+    array: Local<ByteArray>,
+    from: i32,
+    length: i32,
+) -> bool {
+    guard(env, || {
+        granted(
+            store(handle)?.put_with(block, group, length as usize, |bytes| {
+                env.append_bytes(&array, from, length as usize, bytes);
+                Ok(())
+            }),
+        )
+    })
+}
+
+#[allow(clippy::too_many_arguments, reason = "JNI adds two")]
+pub extern "system" fn put_object(
+    env: Env,
+    _: Static,
+    handle: u64,
+    block: u64,
+    group: u64,
+    object: Local,
+    bytes: i64,
+    mode: i32,
+) -> bool {
+    guard(env, || {
+        let (mode, bytes) = (convert::mode(mode)?, size("size", bytes)?);
+        granted(store(handle)?.put_object(mode, block, group, Global::new(env, &object)?, bytes))
+    })
+}
+
+pub extern "system" fn get<'f>(
+    env: Env<'f>,
+    _: Static,
+    handle: u64,
+    block: u64,
+) -> Option<Local<'f, ByteArray>> {
+    guard(env, || {
+        let Some(pin) = store(handle)?.pin(block)? else {
+            return Ok(None);
+        };
+        let bytes = block_bytes(&pin)?;
+        let copy = env.new_bytes(java_length(bytes.len())?)?;
+        // SAFETY: the bytes are borrowed from the pin.
+        unsafe { env.set_bytes(&copy, 0, bytes) };
+        Ok(Some(copy))
+    })
+}
+
+fn java_object<'f>(env: Env<'f>, pin: &Pin) -> Option<Local<'f>> {
+    pin.object::<Global<AnyObject>>()?.get(env)
+}
+
+pub extern "system" fn get_object<'f>(
+    env: Env<'f>,
+    _: Static,
+    handle: u64,
+    block: u64,
+) -> Option<Local<'f>> {
+    guard(env, || {
+        Ok(store(handle)?
+            .pin(block)?
+            .and_then(|pin| java_object(env, &pin)))
+    })
+}
+
+pub extern "system" fn pin(env: Env, _: Static, handle: u64, block: u64) -> u64 {
+    guard(env, || match store(handle)?.pin(block)? {
+        Some(pin) => Ok(handles::insert(Id::next(), pin)?),
+        None => Ok(0),
+    })
+}
+
+pub extern "system" fn pinned_object<'f>(env: Env<'f>, _: Static, pin: u64) -> Option<Local<'f>> {
+    guard(env, || Ok(java_object(env, &handles::get(pin)?)))
+}
+
+pub extern "system" fn contains(env: Env, _: Static, handle: u64, block: u64) -> bool {
+    guard(env, || Ok(store(handle)?.contains(block)?))
+}
+
+pub extern "system" fn remove(env: Env, _: Static, handle: u64, block: u64) -> bool {
+    guard(env, || Ok(store(handle)?.remove(block)?))
+}
+
+pub extern "system" fn unroll(
+    env: Env,
+    _: Static,
+    handle: u64,
+    block: u64,
+    group: u64,
+    mode: i32,
+) -> u64 {
+    guard(env, || {
+        match unless_refused(store(handle)?.unroll(convert::mode(mode)?, block, group))? {
+            Some(unroll) => Ok(objects::add_unroll(unroll)?),
+            None => Ok(0),
+        }
+    })
+}
+
+pub extern "system" fn append(
+    env: Env,
+    _: Static,
+    unroll: u64,
+    array: Local<ByteArray>,
+    from: i32,
+    length: i32,
+) -> bool {
+    guard(env, || {
+        let mut more = Vec::new();
+        more.try_reserve_exact(length as usize)
+            .map_err(|_| Error::OutOfMemory(length as u64))?;
+        env.append_bytes(&array, from, length as usize, &mut more);
+        granted(with_unroll(unroll, |unroll| unroll.append(&more)))
+    })
+}
+
+pub extern "system" fn reserve(env: Env, _: Static, unroll: u64, bytes: i64) -> bool {
+    guard(env, || {
+        granted(with_unroll(unroll, |unroll| {
+            unroll.reserve(size("size", bytes)?)
+        }))
+    })
+}
+
+pub extern "system" fn finish(env: Env, _: Static, unroll: u64) -> bool {
+    guard(env, || granted(with_unroll(unroll, Unroll::finish)))
+}
+
+pub extern "system" fn finish_object(
+    env: Env,
+    _: Static,
+    unroll: u64,
+    object: Local,
+    bytes: i64,
+) -> bool {
+    guard(env, || {
+        let (object, bytes) = (Global::new(env, &object)?, size("size", bytes)?);
+        granted(with_unroll(unroll, |unroll| {
+            unroll.finish_object(object, bytes)
+        }))
+    })
+}

@@ -1,0 +1,92 @@
+//! Requests whose waiting Java does, in `dev.memledger.Waiting`.
+
+use std::sync::Arc;
+use std::task::{Wake, Waker};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::boundary::{Result, Static, guard};
+use super::env::{Env, Local, Thread};
+use super::vm::{Global, with_env};
+use crate::ffi::convert::signed;
+use crate::ffi::{handles, objects};
+use crate::{ConsumerRef, Id, Progress, Request};
+
+pub type SharedRequest = Arc<Mutex<Pending>>;
+
+pub struct Pending {
+    request: Request,
+    purpose: Purpose,
+    waker: Option<Waker>,
+}
+
+/// What Java gets for the bytes, once they are granted.
+#[derive(Clone)]
+pub enum Purpose {
+    /// Their count.
+    Bytes,
+    /// The handle of a page of this consumer.
+    Page(ConsumerRef),
+}
+
+impl Purpose {
+    pub fn fulfil(self, bytes: u64) -> Result<i64> {
+        Ok(match self {
+            Purpose::Bytes => signed(bytes),
+            Purpose::Page(consumer) => objects::add_page(consumer, bytes)?.0 as i64,
+        })
+    }
+}
+
+/// Java gives nanoseconds, and a negative number for no deadline.
+pub fn timeout(nanos: i64) -> Option<Duration> {
+    u64::try_from(nanos).ok().map(Duration::from_nanos)
+}
+
+/// The result, or the complement of a handle for [`resume`], which is negative.
+pub fn answer(progress: Progress, purpose: Purpose) -> Result<i64> {
+    match progress {
+        Progress::Done(bytes) => purpose.fulfil(bytes),
+        Progress::Pending(request) => {
+            let pending = Pending {
+                request,
+                purpose,
+                waker: None,
+            };
+            Ok(!handles::insert(Id::next(), Arc::new(Mutex::new(pending)))? as i64)
+        }
+    }
+}
+
+/// Answers the result, or the complement of the most nanoseconds that `waiter` should park.
+pub extern "system" fn resume(env: Env, _: Static, request: u64, waiter: Local<Thread>) -> i64 {
+    guard(env, || {
+        let pending: SharedRequest = handles::get(request)?;
+        let Pending {
+            request,
+            purpose,
+            waker,
+        } = &mut *pending.lock();
+        let waker = match waker {
+            Some(waker) => waker,
+            None => waker.insert(Arc::new(Unpark(Global::new(env, &waiter)?)).into()),
+        };
+        let sleep = request.wake_with(waker);
+        if sleep.is_zero()
+            && let Some(bytes) = request.resume()?
+        {
+            return purpose.clone().fulfil(bytes);
+        }
+        Ok(!i64::try_from(sleep.as_nanos()).unwrap_or(i64::MAX))
+    })
+}
+
+struct Unpark(Global<Thread>);
+
+impl Wake for Unpark {
+    fn wake(self: Arc<Self>) {
+        // If this fails, the waiter finds out when its park ends by itself.
+        let _ = with_env(|env| env.unpark(&self.0));
+    }
+}
