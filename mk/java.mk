@@ -1,5 +1,5 @@
-# The core Java module, and the format of all Java in the repository.
-.PHONY: jar lint-java format-java
+# The core Java module, the demo, and the format of all Java in the repository.
+.PHONY: jar demo test-java test-demo lint-java format-java
 
 MVN ?= mvn
 # For every module's steps. They depend on `library`, so Maven need not run Cargo.
@@ -12,7 +12,13 @@ FORMATTER_VERSION := 1.28.0
 FORMATTER := target/tools/google-java-format-$(FORMATTER_VERSION)-all-deps.jar
 JAVA_SOURCES = $(shell find . -name target -prune -o -name '*.java' -print)
 
+# The JDK on the path, and a JDK 25 for a second run of the tests, if one is installed.
+JDK_HOME = $(shell java -XshowSettings:properties -version 2>&1 | sed -n 's/^ *java.home = //p')
+JDK25_HOME ?= $(patsubst %/release,%,$(firstword \
+	$(shell grep -ls '^JAVA_VERSION="25' /usr/lib/jvm/*/release)))
+
 all: jar
+test: test-java test-demo
 lint: lint-java
 format: format-java
 
@@ -23,6 +29,28 @@ $(LIBRARY): library ;
 $(JAR): $(LIBRARY) $(JAR_INPUTS)
 	$(MAVEN) -pl core -Dmaven.test.skip package
 	install -D -m 644 java-bindings/core/target/memledger-0.1.0.jar $@
+
+test-java: library
+	$(MAVEN) -pl core test
+	$(if $(JDK25_HOME),$(MAVEN) -pl core surefire:test -Djvm=$(JDK25_HOME)/bin/java)
+
+target/demo/Demo.class: examples/demo/Demo.java $(JAR)
+	javac -Xlint:all -Werror --release 17 -cp $(JAR) -d $(@D) $<
+
+# At run time the engine's link resolves to the library that the jar has loaded.
+target/demo/libengine.so: examples/demo/engine.c $(LIBRARY)
+	mkdir -p $(@D)
+	$(CC) -std=c99 $(WARNINGS) -shared -fPIC -pthread -Iinclude -I$(JDK_HOME)/include \
+		-I$(JDK_HOME)/include/linux $< -o $@ -L$(LIBRARY_DIR) -lmemledger
+
+demo: target/demo/Demo.class target/demo/libengine.so
+	@java --enable-native-access=ALL-UNNAMED -cp $(JAR):target/demo \
+		-Djava.library.path=target/demo Demo $(if $(CONF),"$(CONF)")
+
+test-demo: jar
+	$(MAKE) --silent demo CONF=examples/demo/spark-defaults.conf > target/demo.txt
+	grep -q 'Java: evicting block 4' target/demo.txt
+	grep -q 'task 2 asked for 48 MiB and got 16 MiB' target/demo.txt
 
 $(FORMATTER):
 	$(MAVEN) -N dependency:copy -DoutputDirectory=$(CURDIR)/$(@D) \
