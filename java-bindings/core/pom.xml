@@ -21,6 +21,9 @@
     <native.dir>${repository.dir}/target/release</native.dir>
     <native.platform>linux-${os.arch}</native.platform>
     <cargo.skip>false</cargo.skip>
+    <maven.test.skip>false</maven.test.skip>
+    <engine.dir>${project.build.directory}/engine</engine.dir>
+    <vm.log>${project.build.directory}/vm.log</vm.log>
   </properties>
 
   <build>
@@ -52,40 +55,58 @@
           </execution>
         </executions>
       </plugin>
+      <plugin>
+        <groupId>org.codehaus.mojo</groupId>
+        <artifactId>exec-maven-plugin</artifactId>
+        <executions>
+          <execution>
+            <id>library</id>
+            <phase>generate-resources</phase>
+            <goals>
+              <goal>exec</goal>
+            </goals>
+            <configuration>
+              <skip>${cargo.skip}</skip>
+              <executable>cargo</executable>
+              <workingDirectory>${repository.dir}</workingDirectory>
+              <commandlineArgs>build --release --locked --target-dir target</commandlineArgs>
+            </configuration>
+          </execution>
+          <execution>
+            <id>test-engine</id>
+            <phase>process-test-classes</phase>
+            <goals>
+              <goal>exec</goal>
+            </goals>
+            <configuration>
+              <skip>${maven.test.skip}</skip>
+              <executable>make</executable>
+              <workingDirectory>src/test/c</workingDirectory>
+              <arguments>
+                <argument>--silent</argument>
+                <argument>OUT=${engine.dir}</argument>
+                <argument>LIBRARY=${native.dir}/libmemledger.so</argument>
+                <argument>INCLUDE=${repository.dir}/include</argument>
+                <argument>JDK=${java.home}</argument>
+              </arguments>
+            </configuration>
+          </execution>
+        </executions>
+      </plugin>
+      <plugin>
+        <artifactId>maven-surefire-plugin</artifactId>
+        <configuration>
+          <!-- NoJniWarnings reads the log after each test. -->
+          <argLine>
+            -Xcheck:jni --enable-native-access=ALL-UNNAMED -Xmx512m
+            -XX:+UnlockDiagnosticVMOptions -XX:+LogVMOutput "-XX:LogFile=${vm.log}"
+          </argLine>
+          <systemPropertyVariables>
+            <engine.dir>${engine.dir}</engine.dir>
+            <vm.log>${vm.log}</vm.log>
+          </systemPropertyVariables>
+        </configuration>
+      </plugin>
     </plugins>
   </build>
-
-  <profiles>
-    <profile>
-      <id>build-library</id>
-      <activation>
-        <file>
-          <exists>${basedir}/../../Cargo.toml</exists>
-        </file>
-      </activation>
-      <build>
-        <plugins>
-          <plugin>
-            <groupId>org.codehaus.mojo</groupId>
-            <artifactId>exec-maven-plugin</artifactId>
-            <executions>
-              <execution>
-                <id>library</id>
-                <phase>generate-resources</phase>
-                <goals>
-                  <goal>exec</goal>
-                </goals>
-                <configuration>
-                  <skip>${cargo.skip}</skip>
-                  <executable>cargo</executable>
-                  <workingDirectory>${repository.dir}</workingDirectory>
-                  <commandlineArgs>build --release --locked --target-dir target</commandlineArgs>
-                </configuration>
-              </execution>
-            </executions>
-          </plugin>
-        </plugins>
-      </build>
-    </profile>
-  </profiles>
 </project>

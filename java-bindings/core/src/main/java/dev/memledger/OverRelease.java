@@ -7,8 +7,10 @@ final class OverRelease {
   private OverRelease() {}
 
   static void log(String holder, long bytes, MemoryMode mode) {
+    // A name must not be able to start a line of the log.
+    String who = holder.replaceAll("\\R|\\p{Cc}", " ");
     LOG.log(
         System.Logger.Level.WARNING,
-        holder + " released " + bytes + " " + mode + " bytes, more than it held; it now holds 0");
+        who + " released " + bytes + " " + mode + " bytes, more than it held; it now holds 0");
   }
 }

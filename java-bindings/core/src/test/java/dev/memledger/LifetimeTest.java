@@ -1,0 +1,158 @@
+package dev.memledger;
+
+import static dev.memledger.Fixtures.assertContains;
+import static dev.memledger.Fixtures.await;
+import static dev.memledger.Fixtures.fillStorage;
+import static dev.memledger.Fixtures.holding;
+import static dev.memledger.Fixtures.newManager;
+import static dev.memledger.MemoryMode.OFF_HEAP;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+
+import java.io.IOException;
+import java.lang.management.ManagementFactory;
+import java.lang.ref.WeakReference;
+import java.time.Duration;
+import java.util.function.BooleanSupplier;
+import java.util.function.LongSupplier;
+import javax.management.JMException;
+import javax.management.ObjectName;
+import org.junit.jupiter.api.Test;
+
+class LifetimeTest {
+  private static void collectUntil(String what, BooleanSupplier condition) {
+    await(
+        what,
+        () -> {
+          System.gc();
+          return condition.getAsBoolean();
+        });
+  }
+
+  private static long peek(Object wrapper) throws ReflectiveOperationException {
+    var field = wrapper.getClass().getDeclaredField("handle");
+    field.setAccessible(true);
+    return field.getLong(wrapper);
+  }
+
+  private static boolean fails(LongSupplier nativeCall) {
+    try {
+      nativeCall.getAsLong();
+      return false;
+    } catch (IllegalStateException freed) {
+      return true;
+    }
+  }
+
+  /** Returns a full manager that all of its callbacks refer to. */
+  private static MemoryManager selfReferring() {
+    MemoryManager manager = newManager();
+    manager.setEvictor((mode, block, bytes) -> manager.releaseStorageMemory(bytes, mode));
+    manager.setTaskSpiller(
+        (task, mode, bytes) -> manager.releaseExecutionMemory(bytes, task, mode));
+    manager.setStorageLock(manager);
+    manager.newConsumer(1, OFF_HEAP, "sort", (self, bytes, trigger) -> manager.metrics());
+    fillStorage(manager);
+    return manager;
+  }
+
+  @Test
+  void aManagerThatIsNeverClosedIsFreedThoughItsCallbacksReferToIt() throws Exception {
+    long handle = peek(selfReferring());
+    collectUntil("it is freed", () -> fails(() -> Native.pageSize(handle)));
+  }
+
+  @Test
+  void aManagerWhoseHandleWasGivenOutSurvivesWithItsEvictor() throws Exception {
+    long shared = selfReferring().handle();
+    long unshared = peek(selfReferring());
+    collectUntil("the other is freed", () -> fails(() -> Native.pageSize(unshared)));
+    assertEquals(300, Engine.acquireOnNewThread(shared, 1, 300));
+  }
+
+  @Test
+  void closingLetsGoOfAManagerWhoseHandleWasGivenOut() {
+    WeakReference<MemoryManager> manager;
+    {
+      MemoryManager shared = selfReferring();
+      shared.handle();
+      shared.close();
+      manager = new WeakReference<>(shared);
+      shared = null;
+    }
+    collectUntil("it is collected", () -> manager.get() == null);
+  }
+
+  @Test
+  void aForgottenConsumerSpillsAndIsReportedUntilItsTaskEnds() throws Exception {
+    try (MemoryManager manager = newManager()) {
+      long forgotten =
+          peek(holding(manager, "join", 1200, (self, bytes, trigger) -> self.freeMemory(bytes)));
+      System.gc();
+      holding(manager, "scan", 100, null).close();
+      assertContains(manager.endTask(1).text(), "\"join\"");
+      collectUntil("it is freed", () -> fails(() -> Native.consumerUsage(forgotten)));
+    }
+  }
+
+  static final class Churn {
+    /** Returns HotSpot's counts of global and weak references. */
+    private static String jniReferences() throws JMException {
+      Object dump =
+          ManagementFactory.getPlatformMBeanServer()
+              .invoke(
+                  new ObjectName("com.sun.management:type=DiagnosticCommand"),
+                  "threadPrint",
+                  new Object[] {new String[0]},
+                  new String[] {String[].class.getName()});
+      return dump.toString()
+          .lines()
+          .filter(line -> line.startsWith("JNI global refs"))
+          .findFirst()
+          .orElseThrow();
+    }
+
+    /** Takes every kind of reference that the library holds, and lets go of it. */
+    private static void round(boolean failing) {
+      try (MemoryManager manager = newManager();
+          BlockStore store = manager.newStore((id, block) -> {});
+          MemoryConsumer consumer =
+              manager.newConsumer(
+                  1,
+                  OFF_HEAP,
+                  "sort",
+                  (self, bytes, trigger) -> {
+                    throw new IOException();
+                  })) {
+        manager.setStorageLock(manager);
+        manager.setTaskSpiller((task, mode, bytes) -> {});
+        store.putObject(1, 0, manager, 1200, OFF_HEAP);
+        store.putObject(2, 0, manager, 600, OFF_HEAP);
+        consumer.acquireMemory(600);
+        if (failing) {
+          assertThrows(IOException.class, () -> consumer.acquireMemory(1));
+          assertThrows(
+              MemoryTimeoutException.class,
+              () -> manager.acquireExecutionMemory(1, 2, OFF_HEAP, Duration.ofMillis(1)));
+        }
+      }
+    }
+
+    public static void main(String[] args) throws JMException {
+      round(true);
+      jniReferences();
+      String before = jniReferences();
+      for (int i = 0; i < Integer.getInteger("rounds"); i++) {
+        round(i % 1000 == 0);
+      }
+      assertEquals(before, jniReferences());
+    }
+  }
+
+  @Test
+  void jniReferencesReturnToWhereTheyStarted() throws Exception {
+    // Without a compiler, whose threads hold references of their own.
+    assertEquals(
+        "", Jvm.run(Churn.class, "-Xint", "-Drounds=" + Integer.getInteger("rounds", 20_000)));
+  }
+}
