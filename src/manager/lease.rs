@@ -105,7 +105,8 @@ impl Key {
         })
     }
 
-    #[inline]
+    // With several callers the compiler would leave it a call, which is a tenth of a fast path.
+    #[inline(always)]
     fn update(self, next: impl Fn(&Line, u64) -> Option<u64>) -> bool {
         for index in self.probes() {
             let line = &LINES[index];
