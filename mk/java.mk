@@ -49,6 +49,7 @@ demo: target/demo/Demo.class target/demo/libengine.so
 
 test-demo: jar
 	$(MAKE) --silent demo CONF=examples/demo/spark-defaults.conf > target/demo.txt
+	grep -q 'on-heap: 8 GiB' target/demo.txt
 	grep -q 'Java: evicting block 4' target/demo.txt
 	grep -q 'task 2 asked for 48 MiB and got 16 MiB' target/demo.txt
 

@@ -1,6 +1,7 @@
 import dev.memledger.BlockStore;
 import dev.memledger.MemoryManager;
 import java.io.IOException;
+import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Map;
@@ -13,7 +14,8 @@ public final class Demo {
 
   public static void main(String[] args) throws IOException {
     if (args.length > 0) {
-      System.out.println(MemoryManager.describeExecutor(Files.readString(Path.of(args[0]))));
+      String conf = new String(Files.readAllBytes(Path.of(args[0])), StandardCharsets.UTF_8);
+      System.out.println(MemoryManager.describeExecutor(conf));
     }
 
     var settings =
