@@ -152,7 +152,9 @@ impl Locked<'_> {
             book.ledger.borrow_for_execution(repaid);
         }
         book.waiters.wake_all();
-        book.offer_storage_lease(has_lock);
+        if released > 0 {
+            book.offer_storage_lease(has_lock);
+        }
         released
     }
 }

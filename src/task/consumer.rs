@@ -129,14 +129,12 @@ impl Drop for Consumer {
     /// Releases what it holds and cancels its requests, without waiting for its callback.
     fn drop(&mut self) {
         let inner = &self.0.0;
-        let (spill, pages) = {
-            let mut belongings = inner.belongings.lock();
-            (belongings.spill.take(), belongings.pages.take())
-        };
-        reclaim(pages);
+        inner.reclaim_pages();
         inner
             .manager
             .close_account(inner.mode, inner.task, inner.id);
+        // Last, or a request could find the bytes still held and no callback to free them.
+        let spill = inner.belongings.lock().spill.take();
         drop(spill);
     }
 }
@@ -278,13 +276,8 @@ impl Tenant for Inner {
     }
 
     fn reclaim_pages(&self) -> usize {
-        let pages = self.belongings.lock().pages.take();
-        reclaim(pages)
+        let pages = self.belongings.lock().pages.take().unwrap_or_default();
+        pages.iter().for_each(|(page, reclaimed)| reclaimed(*page));
+        pages.len()
     }
-}
-
-fn reclaim(pages: Option<Map<Id, PageReclaimed>>) -> usize {
-    let pages = pages.unwrap_or_default();
-    pages.iter().for_each(|(page, reclaimed)| reclaimed(*page));
-    pages.len()
 }

@@ -1,0 +1,136 @@
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use memledger::{Config, Consumer, Grant, Manager, Mode, Pool, Result};
+
+pub const OFF: Mode = Mode::OffHeap;
+pub const NO_WAIT: Option<Duration> = Some(Duration::ZERO);
+/// Far longer than anything takes, so that a hang fails instead of lasting.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// 1200 off-heap bytes, 600 of them the protected storage region.
+pub fn manager() -> Manager {
+    manager_with("")
+}
+
+pub fn manager_with(settings: &str) -> Manager {
+    let conf = format!("spark.memory.offHeap.size 1200\n{settings}");
+    Manager::new(Config::from_conf(&conf, 0, 2).unwrap())
+}
+
+pub fn used(manager: &Manager, pool: Pool) -> u64 {
+    manager.pool_info(OFF, pool).unwrap().used
+}
+
+pub fn size(manager: &Manager, pool: Pool) -> u64 {
+    manager.pool_info(OFF, pool).unwrap().size
+}
+
+pub fn active_tasks(manager: &Manager) -> u64 {
+    manager.snapshot().unwrap().off_heap.active_tasks
+}
+
+/// What a task is granted without waiting.
+#[track_caller]
+pub fn ask(manager: &Manager, task: i64, bytes: u64) -> u64 {
+    manager
+        .acquire_execution(OFF, task, bytes, NO_WAIT)
+        .unwrap()
+}
+
+#[track_caller]
+pub fn take(manager: &Manager, task: i64, bytes: u64) {
+    assert_eq!(ask(manager, task, bytes), bytes);
+}
+
+/// A consumer that cannot spill and holds `bytes`.
+#[track_caller]
+pub fn holder(manager: &Manager, task: i64, name: &str, bytes: u64) -> Consumer {
+    let consumer = Consumer::new(manager, OFF, task, name).unwrap();
+    consumer.acquire(bytes, Grant::Whole, NO_WAIT).unwrap();
+    consumer
+}
+
+pub fn await_waiters(manager: &Manager, count: usize) {
+    let start = Instant::now();
+    while manager.snapshot().unwrap().off_heap.waiters.len() != count {
+        assert!(start.elapsed() < PATIENCE, "never {count} waiters");
+        thread::sleep(Duration::from_millis(1));
+    }
+}
+
+/// Starts a request on another thread, and returns once it waits.
+pub fn waiter(manager: &Manager, task: i64, bytes: u64) -> JoinHandle<Result<u64>> {
+    let other = manager.clone();
+    let thread = thread::spawn(move || {
+        let start = Instant::now();
+        let answer = other.acquire_execution(OFF, task, bytes, Some(PATIENCE));
+        assert!(start.elapsed() < PATIENCE, "never woken");
+        answer
+    });
+    await_waiters(manager, 1);
+    thread
+}
+
+/// What callbacks were asked, in order.
+#[derive(Clone)]
+pub struct Log<T>(Arc<Mutex<Vec<T>>>);
+
+impl<T> Log<T> {
+    pub fn new() -> Log<T> {
+        Log(Arc::default())
+    }
+
+    pub fn push(&self, entry: T) {
+        self.0.lock().unwrap().push(entry);
+    }
+
+    pub fn take(&self) -> Vec<T> {
+        std::mem::take(&mut self.0.lock().unwrap())
+    }
+}
+
+/// Holds a callback up until the test lets it go on.
+pub struct Gate {
+    arrived: Sender<()>,
+    opened: Mutex<Receiver<()>>,
+}
+
+pub struct Keeper {
+    arrived: Receiver<()>,
+    opened: Sender<()>,
+}
+
+pub fn gate() -> (Gate, Keeper) {
+    let ((arrive, arrived), (open, opened)) = (channel(), channel());
+    (
+        Gate {
+            arrived: arrive,
+            opened: Mutex::new(opened),
+        },
+        Keeper {
+            arrived,
+            opened: open,
+        },
+    )
+}
+
+impl Gate {
+    /// Does not block once the keeper is gone.
+    pub fn pass(&self) {
+        let _ = self.arrived.send(());
+        let _ = self.opened.lock().unwrap().recv_timeout(PATIENCE);
+    }
+}
+
+impl Keeper {
+    pub fn await_arrival(&self) {
+        self.arrived.recv_timeout(PATIENCE).unwrap();
+    }
+
+    pub fn let_one_pass(&self) {
+        self.opened.send(()).unwrap();
+    }
+}

@@ -1,0 +1,161 @@
+use std::task::Waker;
+use std::time::Duration;
+
+use memledger::{Error, Pool, Progress};
+
+use crate::support::*;
+
+#[test]
+fn scenario_1_a_waiter_that_loses_its_last_byte_stays_active_and_is_served() {
+    let manager = manager();
+    take(&manager, 1, 1100);
+    take(&manager, 2, 100);
+    let second = waiter(&manager, 2, 250);
+    manager.release_execution(OFF, 2, 100).unwrap();
+    assert_eq!(active_tasks(&manager), 2);
+    assert_eq!(ask(&manager, 1, 50), 0);
+    manager.release_execution(OFF, 1, 200).unwrap();
+    assert_eq!(second.join().unwrap().unwrap(), 250);
+}
+
+#[test]
+fn scenario_2_a_release_of_storage_wakes_a_waiter() {
+    let manager = manager();
+    manager.acquire_storage(OFF, 1, 500).unwrap();
+    take(&manager, 1, 640);
+    take(&manager, 2, 60);
+    let second = waiter(&manager, 2, 200);
+    manager.release_execution(OFF, 2, 20).unwrap();
+    manager.release_storage(OFF, 300).unwrap();
+    assert_eq!(second.join().unwrap().unwrap(), 200);
+    assert_eq!(manager.task_usage(2).unwrap(), 240);
+}
+
+#[test]
+fn scenario_3_a_waiter_that_times_out_holding_nothing_is_not_active() {
+    let manager = manager();
+    take(&manager, 1, 1100);
+    let answer = manager.acquire_execution(OFF, 2, 400, Some(Duration::from_millis(50)));
+    assert!(matches!(answer, Err(Error::TimedOut(_))));
+    assert_eq!(used(&manager, Pool::Execution), 1100);
+    take(&manager, 1, 100);
+
+    let counters = manager.metrics().unwrap().counters;
+    assert_eq!((counters.waits, counters.time_outs), (1, 1));
+    assert!(counters.wait_nanos >= 50_000_000);
+}
+
+#[test]
+fn scenario_3_a_cancelled_task_stays_cancelled_until_it_is_released() {
+    let manager = manager();
+    take(&manager, 1, 1100);
+    let second = waiter(&manager, 2, 400);
+    manager.cancel_task(2).unwrap();
+    assert!(matches!(second.join().unwrap(), Err(Error::Cancelled(_))));
+    take(&manager, 1, 100);
+    manager.release_execution(OFF, 1, 1200).unwrap();
+
+    assert!(matches!(
+        manager.acquire_execution(OFF, 2, 1, None),
+        Err(Error::Cancelled(_))
+    ));
+    manager.release_task(2).unwrap();
+    take(&manager, 2, 1);
+}
+
+#[test]
+fn cancelling_reaches_a_task_that_is_on_the_fast_path() {
+    let manager = manager();
+    take(&manager, 1, 100);
+    manager.release_execution(OFF, 1, 50).unwrap();
+    manager.cancel_task(1).unwrap();
+    manager.release_execution(OFF, 1, 20).unwrap();
+    assert!(matches!(
+        manager.acquire_execution(OFF, 1, 10, None),
+        Err(Error::Cancelled(_))
+    ));
+    assert_eq!(manager.task_usage(1).unwrap(), 30);
+}
+
+#[test]
+fn releasing_a_task_cancels_its_waiter_even_if_the_id_is_used_again() {
+    let manager = manager();
+    take(&manager, 1, 1100);
+    let Progress::Pending(mut request) = manager.request_execution(OFF, 2, 400, None).unwrap()
+    else {
+        panic!("100 bytes are below the floor");
+    };
+    manager.release_task(2).unwrap();
+    take(&manager, 2, 10);
+    assert!(matches!(request.resume(), Err(Error::Cancelled(_))));
+    assert_eq!(
+        (manager.task_usage(2).unwrap(), active_tasks(&manager)),
+        (10, 2)
+    );
+}
+
+#[test]
+fn closing_wakes_a_waiter_with_an_error() {
+    let manager = manager();
+    take(&manager, 1, 1200);
+    let second = waiter(&manager, 2, 400);
+    manager.close();
+    assert!(matches!(
+        second.join().unwrap(),
+        Err(Error::Closed("manager"))
+    ));
+    assert!(matches!(
+        manager.release_execution(OFF, 1, 1),
+        Err(Error::Closed("manager"))
+    ));
+}
+
+#[test]
+fn a_new_task_lowers_the_floor_and_wakes_a_waiter() {
+    let manager = manager();
+    take(&manager, 1, 950);
+    let second = waiter(&manager, 2, 400);
+    take(&manager, 3, 10);
+    assert_eq!(second.join().unwrap().unwrap(), 240);
+}
+
+#[test]
+fn a_pending_request_keeps_its_task_active_until_it_is_dropped() {
+    let manager = manager();
+    take(&manager, 1, 1100);
+    let Progress::Pending(mut request) = manager.request_execution(OFF, 2, 400, None).unwrap()
+    else {
+        panic!("100 bytes are below the floor");
+    };
+    assert_eq!(request.wake_with(Waker::noop()), Duration::MAX);
+    assert_eq!(request.resume().unwrap(), None);
+    assert_eq!(active_tasks(&manager), 2);
+
+    manager.release_execution(OFF, 1, 1).unwrap();
+    assert_eq!(request.wake_with(Waker::noop()), Duration::ZERO);
+    drop(request);
+    assert_eq!(active_tasks(&manager), 1);
+}
+
+#[test]
+fn a_task_does_not_wait_for_unmanaged_memory() {
+    let manager = manager();
+    manager.set_unmanaged(OFF, 1000).unwrap();
+    assert_eq!(ask(&manager, 1, 900), 200);
+    assert!(matches!(
+        manager.acquire_storage(OFF, 1, 1),
+        Err(Error::Refused(_))
+    ));
+}
+
+#[test]
+fn every_number_is_a_task_id() {
+    let manager = manager();
+    let ids = [i64::MIN, -1, 0, 1 << 40, i64::MAX];
+    for round in 1..=3 {
+        for task in ids {
+            take(&manager, task, 10);
+            assert_eq!(manager.task_usage(task).unwrap(), 10 * round);
+        }
+    }
+}

@@ -1,0 +1,318 @@
+//! The real code under loom, which tries every interleaving and every value that the memory model
+//! allows. Time does not pass here, so a lost wake-up is a deadlock. Run by `make test-model`.
+
+#![cfg(loom)]
+
+use std::mem::MaybeUninit;
+use std::sync::Arc;
+use std::time::Duration;
+
+use loom::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use loom::thread;
+use memledger::c::*;
+use memledger::{
+    Config, Consumer, ConsumerRef, Error, Grant, Manager, Mode, Pool, Progress, Store,
+};
+
+const OFF: Mode = Mode::OffHeap;
+const NO_WAIT: Option<Duration> = Some(Duration::ZERO);
+
+fn model(body: impl Fn(Manager) + Send + Sync + 'static) {
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound.get_or_insert(4);
+    model.max_branches = 10_000;
+    let config = Config::from_conf("spark.memory.offHeap.size 1200", 0, 1).unwrap();
+    let body = Arc::new(body);
+    model.check(move || {
+        // The tables and their atomics must exist before the threads do.
+        let manager = Manager::new(config.clone());
+        ask(&manager, 9, 1);
+        manager.release_task(9).unwrap();
+        mm_free(open_handle());
+        body(manager);
+    });
+}
+
+fn open_handle() -> mm_handle {
+    let mut handle = MaybeUninit::new(0);
+    // SAFETY: the text is a C string, and the handle is initialised.
+    unsafe {
+        assert_eq!(
+            mm_new(
+                c"spark.memory.offHeap.size 1200".as_ptr(),
+                0,
+                1,
+                Some(&mut handle)
+            ),
+            MM_OK
+        );
+        handle.assume_init()
+    }
+}
+
+fn spawn<T: 'static>(
+    manager: &Manager,
+    body: impl FnOnce(&Manager) -> T + 'static,
+) -> thread::JoinHandle<T> {
+    let manager = manager.clone();
+    thread::spawn(move || body(&manager))
+}
+
+fn ask(manager: &Manager, task: i64, bytes: u64) -> u64 {
+    manager
+        .acquire_execution(OFF, task, bytes, NO_WAIT)
+        .unwrap()
+}
+
+fn used(manager: &Manager, pool: Pool) -> u64 {
+    manager.pool_info(OFF, pool).unwrap().used
+}
+
+#[test]
+fn a_lease_against_its_recall() {
+    model(|manager| {
+        ask(&manager, 1, 500);
+        let first = spawn(&manager, |manager| ask(manager, 1, 300));
+        let second = ask(&manager, 2, 600);
+        let answers = (first.join().unwrap(), second);
+        assert!([(300, 400), (100, 600)].contains(&answers), "{answers:?}");
+        assert_eq!(used(&manager, Pool::Execution), 1200);
+    });
+}
+
+#[test]
+fn a_lease_against_the_reuse_of_its_line() {
+    model(|manager| {
+        ask(&manager, 1, 100);
+        let first = spawn(&manager, |manager| ask(manager, 1, 50));
+        manager.snapshot().unwrap();
+        ask(&manager, 2, 100);
+        assert_eq!(first.join().unwrap(), 50);
+        assert_eq!(
+            [1, 2].map(|task| manager.task_usage(task).unwrap()),
+            [150, 100]
+        );
+    });
+}
+
+#[test]
+fn a_peak_against_a_recall() {
+    model(|manager| {
+        let sort = Consumer::new(&manager, OFF, 1, "sort").unwrap();
+        sort.acquire(100, Grant::Whole, None).unwrap();
+        let shared = ConsumerRef::clone(&sort);
+        let worker = thread::spawn(move || {
+            shared.acquire(50, Grant::Whole, None).unwrap();
+            shared.release(120).unwrap();
+        });
+        manager.snapshot().unwrap();
+        worker.join().unwrap();
+        assert_eq!((sort.usage().unwrap(), sort.peak().unwrap()), (30, 150));
+    });
+}
+
+#[test]
+fn the_storage_lease_against_a_borrowing_task() {
+    model(|manager| {
+        manager.acquire_storage(OFF, 1, 100).unwrap();
+        let storage = spawn(&manager, |manager| {
+            manager.acquire_storage(OFF, 2, 400).is_ok()
+        });
+        let granted = ask(&manager, 1, 1000);
+        let answers = (storage.join().unwrap(), granted);
+        assert!(
+            [(true, 700), (false, 1000)].contains(&answers),
+            "{answers:?}"
+        );
+    });
+}
+
+#[test]
+fn a_waiter_against_a_release() {
+    model(|manager| {
+        ask(&manager, 1, 1100);
+        let waiter = spawn(&manager, |manager| {
+            manager.acquire_execution(OFF, 2, 300, None)
+        });
+        manager.release_execution(OFF, 1, 100).unwrap();
+        manager.release_execution(OFF, 1, 100).unwrap();
+        assert_eq!(waiter.join().unwrap().unwrap(), 300);
+    });
+}
+
+#[test]
+fn a_waiter_against_a_release_of_storage() {
+    model(|manager| {
+        manager.acquire_storage(OFF, 1, 500).unwrap();
+        ask(&manager, 1, 700);
+        let waiter = spawn(&manager, |manager| {
+            manager.acquire_execution(OFF, 2, 300, None)
+        });
+        manager.release_storage(OFF, 500).unwrap();
+        assert_eq!(waiter.join().unwrap().unwrap(), 300);
+    });
+}
+
+#[test]
+fn a_time_out_against_a_release() {
+    model(|manager| {
+        ask(&manager, 1, 1100);
+        let Ok(Progress::Pending(mut request)) =
+            manager.request_execution(OFF, 2, 300, Some(Duration::from_nanos(1)))
+        else {
+            panic!("100 bytes are below the floor");
+        };
+        std::thread::sleep(Duration::from_nanos(1));
+        let releaser = spawn(&manager, |manager| {
+            manager.release_execution(OFF, 1, 200).unwrap()
+        });
+        let granted = match request.resume() {
+            Err(Error::TimedOut(_)) => 0,
+            answer => answer.unwrap().unwrap(),
+        };
+        releaser.join().unwrap();
+        let after = manager.snapshot().unwrap().off_heap;
+        let state = (granted, after.pools.execution.used, after.active_tasks);
+        assert!([(0, 900, 1), (300, 1200, 2)].contains(&state), "{state:?}");
+    });
+}
+
+#[test]
+fn a_waiter_against_a_cancel_or_a_close() {
+    let endings: [fn(&Manager); 2] = [|manager| manager.cancel_task(2).unwrap(), Manager::close];
+    for end in endings {
+        model(move |manager| {
+            ask(&manager, 1, 1200);
+            let waiter = spawn(&manager, |manager| {
+                manager.acquire_execution(OFF, 2, 300, None)
+            });
+            end(&manager);
+            assert!(matches!(
+                waiter.join().unwrap(),
+                Err(Error::Cancelled(_) | Error::Closed(_))
+            ));
+        });
+    }
+}
+
+#[test]
+fn an_eviction_against_an_acquire() {
+    model(|manager| {
+        manager.acquire_storage(OFF, 1, 1200).unwrap();
+        let blocks = Arc::new(AtomicU32::new(1));
+        // Only the task's request finds something to evict.
+        manager
+            .set_evictor(move |manager, call| {
+                match call.block.is_none() && blocks.swap(0, SeqCst) == 1 {
+                    true => Ok(manager.release_storage(OFF, 300)?),
+                    false => Ok(()),
+                }
+            })
+            .unwrap();
+        let task = spawn(&manager, |manager| ask(manager, 1, 300));
+        assert!(manager.acquire_storage(OFF, 2, 300).is_err());
+        assert_eq!(task.join().unwrap(), 300);
+    });
+}
+
+#[test]
+fn two_evictions_against_the_protected_region() {
+    model(|manager| {
+        manager.acquire_storage(OFF, 1, 1200).unwrap();
+        manager
+            .set_evictor(|manager, call| Ok(manager.release_storage(OFF, call.bytes)?))
+            .unwrap();
+        let request =
+            |manager: &Manager, task| manager.acquire_execution(OFF, task, 400, None).unwrap();
+        let first = spawn(&manager, move |manager| request(manager, 1));
+        let granted = request(&manager, 2) + first.join().unwrap();
+        assert_eq!(used(&manager, Pool::Storage), 600);
+        assert_eq!(used(&manager, Pool::Execution), granted);
+    });
+}
+
+#[test]
+fn an_eviction_against_a_pin() {
+    model(|manager| {
+        let store = Store::new(&manager).unwrap();
+        store.put(1, 0, &[1; 600]).unwrap();
+        store.put(2, 0, &[2; 600]).unwrap();
+        let other = store.clone();
+        let writer = thread::spawn(move || other.put(3, 0, &[3; 600]).unwrap());
+        let pin = store.pin(1).unwrap();
+        writer.join().unwrap();
+        assert_eq!(used(&manager, Pool::Storage), 1200);
+        assert_eq!(store.contains(2).unwrap(), pin.is_none());
+    });
+}
+
+#[test]
+fn a_spill_against_a_free() {
+    model(|manager| {
+        let user_data = Arc::new(());
+        let captured = user_data.clone();
+        let sort = Consumer::with_spill(&manager, OFF, 1, "sort", move |consumer, call| {
+            assert_eq!(Arc::strong_count(&captured), 2);
+            let _ = consumer.release(call.bytes);
+            Ok(())
+        });
+        sort.as_ref()
+            .unwrap()
+            .acquire(1200, Grant::Whole, None)
+            .unwrap();
+        let join = Consumer::new(&manager, OFF, 1, "join").unwrap();
+        let freer = thread::spawn(move || drop(sort));
+        assert_eq!(join.acquire(300, Grant::Partial, None).unwrap(), 300);
+        freer.join().unwrap();
+        assert_eq!(
+            (
+                used(&manager, Pool::Execution),
+                Arc::strong_count(&user_data)
+            ),
+            (300, 1)
+        );
+    });
+}
+
+#[test]
+fn a_spill_against_a_spill() {
+    model(|manager| {
+        let running = Arc::new(AtomicU32::new(0));
+        let sort = Consumer::with_spill(&manager, OFF, 1, "sort", move |consumer, call| {
+            assert_eq!(running.fetch_add(1, SeqCst), 0);
+            consumer.release(call.bytes)?;
+            running.fetch_sub(1, SeqCst);
+            Ok(())
+        });
+        sort.as_ref()
+            .unwrap()
+            .acquire(1200, Grant::Whole, None)
+            .unwrap();
+        let request = |manager: &Manager| {
+            let join = Consumer::new(manager, OFF, 1, "join").unwrap();
+            assert_eq!(join.acquire(300, Grant::Partial, None).unwrap(), 300);
+            join
+        };
+        let first = spawn(&manager, request);
+        let _held = (request(&manager), first.join().unwrap());
+    });
+}
+
+#[test]
+fn a_handle_against_its_own_free() {
+    model(|_| {
+        let acquire =
+            |mm| mm_acquire_execution(mm, MM_OFF_HEAP, 1, 100, 0, Some(&mut MaybeUninit::uninit()));
+        let mm = open_handle();
+        assert_eq!(acquire(mm), MM_OK);
+        let user = thread::spawn(move || (acquire(mm), mm_free(mm)));
+        let freed = mm_free(mm);
+        let (acquired, also_freed) = user.join().unwrap();
+        assert!([MM_OK, MM_INVALID_HANDLE, MM_CLOSED].contains(&acquired));
+        assert_eq!(
+            (freed.max(also_freed), freed.min(also_freed)),
+            (MM_OK, MM_INVALID_HANDLE)
+        );
+        assert_eq!(acquire(mm), MM_INVALID_HANDLE);
+    });
+}
