@@ -138,4 +138,14 @@
       </plugin>
     </plugins>
   </build>
+
+  <profiles>
+    <!-- Fetches a whole Spark. `make bench-java` builds and runs it. -->
+    <profile>
+      <id>benchmarks</id>
+      <modules>
+        <module>benchmarks</module>
+      </modules>
+    </profile>
+  </profiles>
 </project>

@@ -1,0 +1,108 @@
+//! The results that the benchmarks leave in `*.tsv` files.
+
+use std::{fs, path::Path};
+
+use anyhow::{Context, Result, bail};
+
+/// One case, measured for a peer and for memledger. Lower figures are better.
+pub struct Row {
+    pub section: String,
+    pub case: String,
+    pub threads: u32,
+    pub peer: String,
+    pub theirs: f64,
+    pub ours: f64,
+    pub unit: String,
+    /// The least that the ratio should be. Below 1, it allows a cost.
+    pub goal: Option<f64>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Verdict {
+    Fine,
+    GoalMissed,
+    PeerWins,
+}
+
+impl Row {
+    fn parse(line: &str) -> Result<Row> {
+        let columns: Vec<&str> = line.split('\t').collect();
+        let [section, case, threads, peer, theirs, ours, unit, goal] = columns[..] else {
+            bail!("expected 8 columns, found {}", columns.len());
+        };
+        Ok(Row {
+            section: section.into(),
+            case: case.into(),
+            threads: threads.parse()?,
+            peer: peer.into(),
+            theirs: theirs.parse()?,
+            ours: ours.parse()?,
+            unit: unit.into(),
+            goal: Some(goal.parse()?).filter(|&goal| goal > 0.0),
+        })
+    }
+
+    /// What tells this row from all others, and what a pattern is matched against.
+    pub fn key(&self) -> String {
+        format!(
+            "{}/{}/{}/{}",
+            self.section, self.case, self.threads, self.peer
+        )
+    }
+
+    pub fn ratio(&self) -> f64 {
+        self.theirs / self.ours
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        let allows_a_cost = self.goal.is_some_and(|goal| goal < 1.0);
+        if self.ratio() < 1.0 && !allows_a_cost {
+            Verdict::PeerWins
+        } else if self.goal.is_some_and(|goal| self.ratio() < goal) {
+            Verdict::GoalMissed
+        } else {
+            Verdict::Fine
+        }
+    }
+}
+
+/// The sections in the order of the table. Any other comes after them.
+const SECTIONS: [&str; 11] = [
+    "Calls in a JVM",
+    "Native calls",
+    "Pressure",
+    "Growth",
+    "Churn",
+    "Sharing",
+    "Scale",
+    "Watching",
+    "Start-up",
+    "Block store",
+    "Pages",
+];
+
+/// Reads every result in a directory. A row that was measured again replaces the earlier one.
+pub fn read(directory: &Path) -> Result<Vec<Row>> {
+    let entries = fs::read_dir(directory).context("no results; run `make bench`")?;
+    let mut files = entries
+        .map(|entry| Ok(entry?.path()))
+        .collect::<Result<Vec<_>>>()?;
+    files.retain(|file| file.extension().is_some_and(|extension| extension == "tsv"));
+    files.sort();
+
+    let mut rows: Vec<Row> = Vec::new();
+    for file in files {
+        for line in fs::read_to_string(&file)?.lines() {
+            let row = Row::parse(line).with_context(|| format!("{}: {line:?}", file.display()))?;
+            match rows.iter_mut().find(|earlier| earlier.key() == row.key()) {
+                Some(earlier) => *earlier = row,
+                None => rows.push(row),
+            }
+        }
+    }
+    rows.sort_by_key(|row| {
+        let place = SECTIONS.iter().position(|&section| section == row.section);
+        (place.unwrap_or(SECTIONS.len()), row.section.clone())
+    });
+    Ok(rows)
+}

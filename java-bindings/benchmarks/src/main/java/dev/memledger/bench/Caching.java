@@ -1,0 +1,87 @@
+package dev.memledger.bench;
+
+import static dev.memledger.bench.Workload.require;
+
+import dev.memledger.bench.Host.Blocks;
+import java.util.Arrays;
+import java.util.SplittableRandom;
+import java.util.concurrent.atomic.LongAdder;
+import java.util.function.LongFunction;
+
+/** A store that holds a number of small blocks of one group, and its workloads. */
+final class Caching {
+  private static final int BLOCK_BYTES = 256;
+  private static final int FIRST_GROUP = 1;
+
+  /** Eight equal bytes read the same in either byte order. */
+  private static final long CONTENT = 0x2a2a2a2a2a2a2a2aL;
+
+  private final byte[] bytes = new byte[2 * BLOCK_BYTES];
+  private final LongAdder evictions = new LongAdder();
+  private final Blocks store;
+
+  /** Leaves room for {@code spare} more blocks. */
+  private Caching(LongFunction<Host> hosts, int blocks, int spare) {
+    Arrays.fill(bytes, (byte) CONTENT);
+    this.store = hosts.apply((long) (blocks + spare) * BLOCK_BYTES).newStore(evictions::increment);
+    store.startTask();
+    for (int number = 0; number < blocks; number++) {
+      require(store.put(FIRST_GROUP, number, bytes, BLOCK_BYTES), "room for the first blocks");
+    }
+  }
+
+  /** Puts a block of 64 to 512 bytes that fits, and removes it. */
+  static Workload puts(LongFunction<Host> hosts, int blocks) {
+    Caching cache = new Caching(hosts, blocks, blocks);
+    return cache.inTasks(
+        thread ->
+            step -> {
+              int group = FIRST_GROUP + 1 + thread;
+              int length = 64 + (int) (Workload.size(step) % (cache.bytes.length - 64));
+              require(cache.store.put(group, (int) step, cache.bytes, length), "a put that fits");
+              require(cache.store.remove(group, (int) step), "a block to remove");
+            });
+  }
+
+  /** Reads blocks in a seeded random order. */
+  static Workload gets(LongFunction<Host> hosts, int blocks) {
+    Caching cache = new Caching(hosts, blocks, 0);
+    return cache.inTasks(
+        thread -> {
+          SplittableRandom random = new SplittableRandom(thread);
+          return step ->
+              require(cache.store.get(FIRST_GROUP, random.nextInt(blocks)) == CONTENT, "its bytes");
+        });
+  }
+
+  /** Each thread caches one table after another in a full store, so each put evicts one block. */
+  static Workload evictingPuts(LongFunction<Host> hosts, int blocks, int threads) {
+    Caching cache = new Caching(hosts, blocks, 0);
+    int table = blocks / (2 * threads);
+    Workload puts =
+        thread ->
+            step -> {
+              int group = FIRST_GROUP + 1 + thread + threads * (int) (step / table);
+              require(cache.putBlock(group, (int) (step % table)), "room made by eviction");
+            };
+    return cache.inTasks(puts).counting(cache.evictions, 1, "evictions");
+  }
+
+  /** Goes on caching a table that is larger than memory: it may not evict its own blocks. */
+  static Workload refusedPuts(LongFunction<Host> hosts, int blocks) {
+    Caching cache = new Caching(hosts, blocks, 0);
+    return cache.inTasks(
+        thread -> step -> require(!cache.putBlock(FIRST_GROUP, blocks + thread), "a refusal"));
+  }
+
+  private boolean putBlock(int group, int number) {
+    return store.put(group, number, bytes, BLOCK_BYTES);
+  }
+
+  private Workload inTasks(Workload workload) {
+    return thread -> {
+      store.startTask();
+      return workload.stepOf(thread);
+    };
+  }
+}
