@@ -7,7 +7,8 @@ use std::fmt;
 
 use super::env::{AnyObject, Env, Local, LongBinaryOperator, Throwable, Thrown};
 use super::vm::{Global, Weak, with_env};
-use crate::{CallbackResult, StorageLock};
+use crate::ffi::convert::signed;
+use crate::{CallbackResult, Mode, StorageLock};
 
 pub type Operator<'frame> = Local<'frame, LongBinaryOperator>;
 
@@ -34,6 +35,16 @@ impl Callback {
             })
         })?
     }
+}
+
+/// A callback takes two numbers, so one that also needs the mode comes once for each.
+pub fn by_mode(
+    env: Env<'_>,
+    on_heap: &Operator<'_>,
+    off_heap: &Operator<'_>,
+) -> Result<impl Fn(Mode, i64, u64) -> CallbackResult + use<>, Thrown> {
+    let callbacks = [Callback::new(env, on_heap)?, Callback::new(env, off_heap)?];
+    Ok(move |mode, id, bytes| callbacks[mode as usize].call(id, signed(bytes)))
 }
 
 /// What a Java callback threw: the object for a Java caller, and its text for any other.

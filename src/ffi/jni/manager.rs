@@ -1,7 +1,7 @@
 //! Managers: creating them, their callbacks, and storage and execution memory.
 
 use super::boundary::{Static, granted, guard, was_held};
-use super::callbacks::{Callback, Monitor, Operator};
+use super::callbacks::{Monitor, Operator, by_mode};
 use super::env::{Env, Local, LongArray, Text, TextArray};
 use super::vm::Weak;
 use super::waiting::{Purpose, answer, timeout};
@@ -38,39 +38,22 @@ pub extern "system" fn from_pairs(
     })
 }
 
-pub extern "system" fn set_evictor(
-    env: Env,
-    _: Static,
-    mm: u64,
-    on_heap: Operator,
-    off_heap: Operator,
-) {
+pub extern "system" fn set_evictor(env: Env, _: Static, mm: u64, on: Operator, off: Operator) {
     guard(env, || {
-        let by_mode = [
-            Callback::new(env, &on_heap)?,
-            Callback::new(env, &off_heap)?,
-        ];
+        let evict = by_mode(env, &on, &off)?;
         Ok(manager(mm)?.set_evictor(move |_, call| {
-            by_mode[call.mode as usize].call(call.block.unwrap_or(0) as i64, signed(call.bytes))
+            evict(call.mode, call.block.unwrap_or(0) as i64, call.bytes)
         })?)
     })
 }
 
-pub extern "system" fn set_task_spiller(
-    env: Env,
-    _: Static,
-    mm: u64,
-    on_heap: Operator,
-    off_heap: Operator,
-) {
+pub extern "system" fn set_task_spiller(env: Env, _: Static, mm: u64, on: Operator, off: Operator) {
     guard(env, || {
-        let by_mode = [
-            Callback::new(env, &on_heap)?,
-            Callback::new(env, &off_heap)?,
-        ];
-        Ok(manager(mm)?.set_task_spiller(move |_, call| {
-            by_mode[call.mode as usize].call(call.task, signed(call.bytes))
-        })?)
+        let spill = by_mode(env, &on, &off)?;
+        Ok(
+            manager(mm)?
+                .set_task_spiller(move |_, call| spill(call.mode, call.task, call.bytes))?,
+        )
     })
 }
 

@@ -17,6 +17,7 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.junit.jupiter.api.AfterEach;
@@ -41,6 +42,17 @@ class CallbackTest {
     fillStorage(manager);
     assertFalse(manager.acquireStorageMemory(-7, 200, OFF_HEAP));
     assertEquals(List.of(List.of(OFF_HEAP, -7L, 200L)), asked);
+  }
+
+  @Test
+  void anOnHeapEvictionForExecutionNamesNoBlock() {
+    List<Object> asked = new ArrayList<>();
+    try (MemoryManager onHeap = MemoryManager.create(Map.of("spark.testing", "true"), 2000, 1)) {
+      onHeap.setEvictor((mode, block, bytes) -> asked.add(List.of(mode, block, bytes)));
+      onHeap.acquireStorageMemory(1, 1200, MemoryMode.ON_HEAP);
+      assertEquals(0, onHeap.acquireExecutionMemory(200, 1, MemoryMode.ON_HEAP));
+    }
+    assertEquals(List.of(List.of(MemoryMode.ON_HEAP, 0L, 200L)), asked);
   }
 
   @Test
