@@ -1,0 +1,425 @@
+#define _GNU_SOURCE
+#include "chaos.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define CHECK(condition)                                                                 \
+  ((condition) ? (void)0                                                                 \
+               : (fprintf(stderr, "chaos.c:%d: %s is false. Last error: %s\n", __LINE__, \
+                          #condition, mm_last_error()),                                  \
+                  abort()))
+
+const char *const CHAOS_CONF =
+    "spark.testing.memory 65536\nspark.testing.reservedMemory 0\nspark.memory.fraction 1\n"
+    "spark.memory.offHeap.size 64k\nspark.storage.unrollMemoryThreshold 512\n"
+    "spark.memledger.spillWaitTimeout 2ms\n";
+
+enum { SLOTS = 16, BLOCKS = 64, LARGEST_BLOCK = CHAOS_POOL / 8 };
+enum kind { CONSUMER, PAGE, PIN, UNROLL, STORE, KINDS };
+
+struct chaos {
+  mm_handle mm;
+  unsigned flags;
+  _Atomic mm_handle slots[KINDS][SLOTS];
+  _Atomic int64_t storage[2]; /* What players have acquired and not released, by mode. */
+  _Atomic int64_t undropped;
+  pthread_mutex_t storage_lock;
+};
+
+/* The user_data of one registration. */
+typedef struct {
+  chaos *world;
+  _Atomic int running;
+} guest;
+
+static _Thread_local struct {
+  uint64_t state;
+  const uint8_t *input;
+  size_t left;
+  int depth;
+} dice = {88172645463325252u, NULL, 0, 0};
+
+/* A number below `sides`. Input that is used up gives 0. */
+static uint64_t roll(uint64_t sides) {
+  if (dice.input == NULL) {
+    dice.state = dice.state * 6364136223846793005u + 1442695040888963407u;
+    return (dice.state ^ dice.state >> 32) % sides;
+  }
+  uint64_t value = 0;
+  for (uint64_t range = sides - 1; range > 0 && dice.left > 0; range >>= 8, dice.left--) {
+    value = value << 8 | *dice.input++;
+  }
+  return value % sides;
+}
+
+static bool rarely(uint64_t once_in) { return roll(once_in) == once_in - 1; }
+static int64_t wild(void) { return (int64_t)(roll(UINT64_MAX) >> roll(2) * roll(64)); }
+static int64_t fair_size(void) { return (int64_t)roll(CHAOS_POOL >> roll(10)); }
+static int64_t any_size(void) { return rarely(64) ? wild() : fair_size(); }
+static mm_mode any_mode(void) { return rarely(128) ? (mm_mode)wild() : !rarely(4); }
+static int64_t any_task(void) { return (int64_t)roll(CHAOS_SHARED_TASKS); }
+static int64_t patience(chaos *w) { return !(w->flags & CHAOS_ALONE) && rarely(256); }
+
+static _Atomic mm_handle *any_slot(chaos *w, enum kind kind) {
+  return &w->slots[kind][kind == STORE ? 0 : roll(SLOTS)];
+}
+
+/* Now and then of the wrong kind, or forged. A stale one comes from a race with its free. */
+static mm_handle any_handle(chaos *w, enum kind kind) {
+  if (rarely(128)) return rarely(2) ? (mm_handle)wild() : *any_slot(w, (enum kind)roll(KINDS));
+  return *any_slot(w, kind);
+}
+
+static mm_status answered(mm_status status) {
+  CHECK(status > MM_INTERNAL_ERROR && status <= MM_OVER_RELEASED);
+  CHECK(status == MM_OK || !rarely(16) || strlen(mm_last_error()) > 0);
+  return status;
+}
+
+/* Puts a handle in a slot and frees the one that was there, which its task may have done already.
+ */
+static void replace(_Atomic mm_handle *slot, enum kind kind, mm_handle handle) {
+  static mm_status (*const FREE[KINDS])(mm_handle) = {mm_consumer_free, mm_page_free, mm_pin_free,
+                                                      mm_unroll_free, mm_store_free};
+  mm_handle old = atomic_exchange(slot, handle);
+  CHECK(old == 0 || FREE[kind](old) == MM_OK || kind == PAGE);
+  CHECK(old == 0 || !rarely(8) || FREE[kind](old) == MM_INVALID_HANDLE);
+}
+
+static guest *invite(chaos *w) {
+  guest *g = calloc(1, sizeof *g);
+  g->world = w;
+  w->undropped++;
+  return g;
+}
+
+static void drop_guest(void *user_data) {
+  guest *g = user_data;
+  CHECK(g->running == 0 && g->world->undropped-- > 0);
+  free(g);
+}
+
+/* A call that fails leaves the user_data with its caller. */
+static bool registered(mm_status status, guest *g) {
+  if (answered(status) != MM_OK) drop_guest(g);
+  return status == MM_OK;
+}
+
+static void step(chaos *w);
+
+static mm_status misbehave(guest *g) {
+  if (!(g->world->flags & CHAOS_ALONE) && rarely(256)) usleep(50);
+  if (dice.depth < 3 && rarely(4)) {
+    dice.depth++;
+    step(g->world);
+    dice.depth--;
+  }
+  g->running--;
+  return rarely(16) ? mm_fail("on purpose") : MM_OK;
+}
+
+void chaos_evict(chaos *w, mm_mode mode, int64_t bytes) {
+  int64_t held = w->storage[mode], taken;
+  do {
+    taken = bytes < held ? bytes : held;
+  } while (!atomic_compare_exchange_weak(&w->storage[mode], &held, held - taken));
+  CHECK(mm_release_storage(w->mm, mode, taken) == MM_OK);
+}
+
+static mm_status evict(void *user_data, mm_mode mode, uint64_t block, int64_t bytes) {
+  guest *g = user_data;
+  g->running++;
+  CHECK(bytes > 0 && bytes <= CHAOS_POOL && block <= BLOCKS);
+  chaos_evict(g->world, mode, rarely(4) ? fair_size() : bytes);
+  return misbehave(g);
+}
+
+static mm_status spill(void *user_data, mm_handle consumer, mm_handle trigger, int64_t bytes) {
+  guest *g = user_data;
+  CHECK(g->running++ == 0 && bytes > 0);
+  answered(mm_consumer_release(consumer, rarely(4) ? fair_size() : bytes));
+  for (int slot = 0; slot < SLOTS; slot++) {
+    mm_handle held = g->world->slots[CONSUMER][slot];
+    if ((held == consumer || held == trigger) && rarely(32)) {
+      replace(&g->world->slots[CONSUMER][slot], CONSUMER, 0);
+    }
+  }
+  return misbehave(g);
+}
+
+static mm_status spill_task(void *user_data, mm_mode mode, int64_t task, int64_t bytes) {
+  guest *g = user_data;
+  g->running++;
+  answered(mm_release_execution(g->world->mm, mode, task, rarely(4) ? 0 : bytes));
+  return misbehave(g);
+}
+
+/* Even blocks are bytes, each equal to the block's id. Odd ones are objects. */
+static void check_block(uint64_t block, const void *data, int64_t bytes) {
+  const uint8_t *contents = data;
+  CHECK(block % 2 || bytes == 0 || (contents[0] == block && contents[bytes - 1] == block));
+}
+
+static mm_status evicted(void *user_data, uint64_t block, const void *data, int64_t bytes) {
+  guest *g = user_data;
+  g->running++;
+  mm_status status = misbehave(g);
+  check_block(block, data, bytes);
+  return status;
+}
+
+static void lock(void *g) { pthread_mutex_lock(&((guest *)g)->world->storage_lock); }
+static void unlock(void *g) { pthread_mutex_unlock(&((guest *)g)->world->storage_lock); }
+
+static void check_pools(chaos *w) {
+  mm_figures figures;
+  CHECK(mm_metrics(w->mm, &figures) == MM_OK);
+  for (mm_mode mode = 0; mode < 2; mode++) {
+    mm_pool_figures storage = figures.pools[mode][MM_STORAGE];
+    mm_pool_figures execution = figures.pools[mode][MM_EXECUTION];
+    CHECK(storage.size + execution.size == CHAOS_POOL);
+    CHECK(storage.used >= 0 && storage.used <= storage.size && execution.used >= 0);
+    CHECK(execution.used <= execution.size || w->flags & CHAOS_FORCE);
+  }
+}
+
+static void task_step(chaos *w) {
+  int64_t bytes = any_size(), out;
+  const char *text;
+  switch (roll(24)) {
+    case 0:
+      answered(rarely(2) ? mm_release_task(w->mm, any_task(), &out)
+                         : mm_end_task(w->mm, any_task(), &out, &text));
+      break;
+    case 1:
+      answered(rarely(8) ? mm_cancel_task(w->mm, any_task()) : mm_task_usage(w->mm, wild(), &out));
+      break;
+    case 2:
+      answered(mm_spill_task(w->mm, any_mode(), any_task(), bytes, &out));
+      break;
+    case 3:
+      answered(mm_set_unmanaged(w->mm, any_mode(), rarely(8) ? bytes : 0));
+      break;
+    case 4:
+      answered(rarely(16) ? mm_snapshot(w->mm, (mm_format)roll(3), &text)
+                          : mm_explain_task(w->mm, any_mode(), any_task(), &text));
+      break;
+    case 5:
+    case 6:
+    case 7:
+    case 8:
+    case 9:
+    case 10:
+    case 11:
+    case 12:
+    case 13:
+    case 14:
+      answered(mm_release_execution(w->mm, any_mode(), any_task(), bytes));
+      break;
+    default:
+      answered(mm_acquire_execution(w->mm, any_mode(), any_task(), bytes, patience(w), &out));
+      CHECK(out == 0 || out <= bytes);
+  }
+}
+
+static void consumer_step(chaos *w) {
+  mm_handle consumer = any_handle(w, CONSUMER), made;
+  int64_t bytes = any_size(), out;
+  mm_grant grant = w->flags & CHAOS_FORCE && rarely(32) ? MM_FORCE : (mm_grant)roll(2);
+  const char *text;
+  void *data;
+  guest *g;
+  switch (roll(16)) {
+    case 0:
+    case 1:
+    case 2:
+      g = invite(w);
+      registered(mm_consumer_new(w->mm, any_mode(), any_task(), "c", rarely(4) ? NULL : spill, g,
+                                 drop_guest, &made),
+                 g);
+      replace(any_slot(w, CONSUMER), CONSUMER, made);
+      break;
+    case 3:
+      if (rarely(4) && answered(mm_owner_new(w->mm, any_mode(), "owner", &made)) == MM_OK)
+        replace(any_slot(w, CONSUMER), CONSUMER, made);
+      answered(mm_consumer_transfer(consumer, any_handle(w, CONSUMER), bytes));
+      break;
+    case 4:
+      answered(mm_page_new(consumer, bytes, patience(w), &data, &made));
+      CHECK((uintptr_t)data % 64 == 0);
+      replace(any_slot(w, PAGE), PAGE, made);
+      break;
+    case 5:
+      answered(rarely(4) ? mm_consumer_explain(consumer, &text) : mm_consumer_peak(consumer, &out));
+      break;
+    case 6:
+    case 7:
+    case 8:
+    case 9:
+    case 10:
+      answered(mm_consumer_release(consumer, bytes));
+      break;
+    default:
+      if (answered(mm_consumer_acquire(consumer, bytes, grant, patience(w), &out)) != MM_OK)
+        bytes = 0;
+      CHECK(grant == MM_PARTIAL ? out <= bytes : out == bytes);
+  }
+}
+
+static void storage_step(chaos *w) {
+  mm_mode mode = any_mode();
+  int64_t bytes = any_size();
+  if (rarely(2)) {
+    chaos_evict(w, mode & 1, fair_size());
+  } else if (rarely(4)) {
+    if (answered(mm_acquire_unroll(w->mm, mode, 1, bytes)) == MM_OK)
+      CHECK(mm_release_unroll(w->mm, mode, bytes) == MM_OK);
+  } else if (answered(mm_acquire_storage(w->mm, mode, 1, bytes)) == MM_OK) {
+    w->storage[mode] += bytes;
+  }
+}
+
+static void open_store(chaos *w) {
+  mm_handle store;
+  guest *g = invite(w);
+  if (registered(mm_store_new(w->mm, evicted, g, drop_guest, &store), g))
+    replace(any_slot(w, STORE), STORE, store);
+}
+
+static void store_step(chaos *w) {
+  mm_handle store = any_handle(w, STORE), made;
+  uint64_t block = roll(BLOCKS);
+  int64_t bytes = fair_size() % LARGEST_BLOCK;
+  uint8_t contents[LARGEST_BLOCK];
+  memset(contents, (int)(block & ~1u), (size_t)bytes);
+  const void *data;
+  guest *g;
+  switch (roll(8)) {
+    case 0:
+      answered(rarely(2) ? mm_store_remove(store, block) : mm_store_contains(store, block));
+      break;
+    case 1:
+    case 2:
+      if (answered(mm_store_pin(store, block, &data, &bytes, &made)) == MM_OK)
+        check_block(block, data, bytes);
+      replace(any_slot(w, PIN), PIN, rarely(2) ? made : (mm_pin_free(made), 0));
+      break;
+    case 3:
+      answered(mm_unroll_new(store, MM_OFF_HEAP, block & ~1u, roll(3), &made));
+      for (uint64_t parts = roll(4); parts > 0; parts--)
+        answered(mm_unroll_append(made, contents, bytes));
+      answered(rarely(2) ? mm_unroll_finish(made)
+                         : mm_unroll_reserve(any_handle(w, UNROLL), any_size()));
+      replace(any_slot(w, UNROLL), UNROLL, rarely(4) ? made : (mm_unroll_free(made), 0));
+      break;
+    case 4:
+      g = invite(w);
+      registered(
+          mm_store_put_object(store, any_mode(), block | 1, roll(3), g, any_size(), drop_guest), g);
+      break;
+    case 5:
+      if (rarely(64)) replace(any_slot(w, STORE), STORE, 0);
+      if (*any_slot(w, STORE) == 0) open_store(w);
+      break;
+    default:
+      answered(mm_store_put(store, block & ~1u, roll(3), contents, bytes));
+  }
+}
+
+static void step(chaos *w) {
+  switch (roll(16)) {
+    case 0:
+      check_pools(w);
+      break;
+    case 1:
+    case 2:
+    case 3:
+    case 4:
+      task_step(w);
+      break;
+    case 5:
+    case 6:
+      storage_step(w);
+      break;
+    case 7:
+    case 8:
+    case 9:
+      w->flags &CHAOS_STORE ? store_step(w) : storage_step(w);
+      break;
+    default:
+      consumer_step(w);
+  }
+}
+
+/* Nobody else touches this task, so the ledger's count must always equal the player's. */
+static void private_step(chaos *w, int64_t task, int64_t *held) {
+  int64_t bytes = 0;
+  if (*held > 0 && rarely(2)) {
+    bytes = rarely(2) ? *held : (int64_t)roll((uint64_t)*held);
+    CHECK(mm_release_execution(w->mm, MM_OFF_HEAP, task, bytes) == MM_OK);
+    *held -= bytes;
+  } else {
+    answered(mm_acquire_execution(w->mm, MM_OFF_HEAP, task, fair_size() / 16, patience(w), &bytes));
+    *held += bytes;
+  }
+  CHECK(!rarely(4) || (mm_task_usage(w->mm, task, &bytes) == MM_OK && bytes == *held));
+}
+
+void chaos_play(chaos *w, uint64_t player, uint64_t calls, const uint8_t *input, size_t size) {
+  int64_t task = CHAOS_SHARED_TASKS + (int64_t)player, held = 0, freed;
+  dice.state = player;
+  dice.input = input;
+  dice.left = size;
+  for (uint64_t call = 0; input ? dice.left > 0 : call < calls; call++) {
+    rarely(3) ? private_step(w, task, &held) : step(w);
+  }
+  dice.input = NULL;
+  CHECK(mm_release_task(w->mm, task, &freed) == MM_OK && freed == held);
+}
+
+chaos *chaos_new(mm_handle mm, unsigned flags) {
+  chaos *w = calloc(1, sizeof *w);
+  w->mm = mm;
+  w->flags = flags;
+  w->storage_lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+  CHECK(mm_set_task_spiller(mm, spill_task, invite(w), drop_guest) == MM_OK);
+  if (flags & CHAOS_LOCK)
+    CHECK(mm_set_storage_lock(mm, lock, unlock, invite(w), drop_guest) == MM_OK);
+  if (flags & CHAOS_STORE) {
+    open_store(w);
+  } else if (flags & CHAOS_EVICTOR) {
+    CHECK(mm_set_evictor(mm, evict, invite(w), drop_guest) == MM_OK);
+  }
+  return w;
+}
+
+void chaos_settle(chaos *w) {
+  int64_t size, used;
+  for (enum kind kind = 0; kind < KINDS; kind++) {
+    for (int slot = 0; slot < SLOTS; slot++) replace(&w->slots[kind][slot], kind, 0);
+  }
+  for (int64_t task = 0; task < CHAOS_SHARED_TASKS; task++)
+    CHECK(mm_release_task(w->mm, task, &used) == MM_OK);
+  for (mm_mode mode = 0; mode < 2; mode++) {
+    chaos_evict(w, mode, INT64_MAX);
+    for (mm_pool pool = 0; pool < 2; pool++)
+      CHECK(mm_pool_info(w->mm, mode, pool, &size, &used) == MM_OK && used == 0);
+  }
+  const char *json;
+  CHECK(mm_snapshot(w->mm, MM_JSON, &json) == MM_OK);
+  const char *nobody = "\"active_tasks\":0,",
+             *nothing = "\"tasks\":[],\"owners\":[],\"waiters\":[]";
+  for (mm_mode mode = 0; mode < 2; mode++)
+    CHECK((json = strstr(json, nobody)) && (json = strstr(json, nothing)));
+}
+
+void chaos_free(chaos *w) {
+  CHECK(w->undropped == 0);
+  free(w);
+}
