@@ -6,6 +6,7 @@ mod explaining;
 mod fast_path;
 mod grants;
 mod limits;
+mod manual;
 mod pages;
 mod releasing;
 mod settings;
