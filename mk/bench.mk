@@ -11,6 +11,7 @@ BENCH_RESULTS := $(CURDIR)/target/bench
 BENCH_BUILD := $(CURDIR)/target/benches
 BENCH_CARGO = CARGO_TARGET_DIR=$(BENCH_BUILD) $(CARGO)
 BENCH_MANIFEST := --manifest-path benches/Cargo.toml
+BENCH_POOLS = $(BENCH_CARGO) bench --locked $(BENCH_MANIFEST) -p memledger-bench-native --bench pools
 BENCH_REPORT = $(BENCH_CARGO) run -q --locked $(BENCH_MANIFEST) -p memledger-bench-report --
 BENCH_FLAGS := $(WARNINGS) -O2 -fPIC -Iinclude
 BENCH_LINK := -L$(LIBRARY_DIR) -lmemledger -Wl,-rpath,$(LIBRARY_DIR)
@@ -57,8 +58,9 @@ bench-java: $(BENCH_JAVA)/classpath $(BENCH_BUILD)/libjvm_callers.so
 
 bench-native: $(BENCH_BUILD)/libcallers.so
 	@mkdir -p $(BENCH_RESULTS)
-	$(BENCH_CARGO) bench --locked $(BENCH_MANIFEST) -p memledger-bench-native --bench pools -- \
-		$(BENCH_RESULTS)/native.tsv '$(CASE)' $(TURN) $< >$(BENCH_RESULTS)/criterion.log
+	$(BENCH_POOLS) --no-run
+	@$(BENCH_POOLS) -- $(BENCH_RESULTS)/native.tsv '$(CASE)' $(TURN) $< \
+		>$(BENCH_RESULTS)/criterion.log 2>&1 || { tail $(BENCH_RESULTS)/criterion.log; false; }
 
 bench-memory: $(BENCH_BUILD)/footprint
 	@mkdir -p $(BENCH_RESULTS)

@@ -100,9 +100,11 @@ pub fn read(directory: &Path) -> Result<Vec<Row>> {
             }
         }
     }
-    rows.sort_by_key(|row| {
+    let cases: Vec<String> = rows.iter().map(|row| row.case.clone()).collect();
+    rows.sort_by_cached_key(|row| {
         let place = SECTIONS.iter().position(|&section| section == row.section);
-        (place.unwrap_or(SECTIONS.len()), row.section.clone())
+        let first = cases.iter().position(|case| *case == row.case);
+        (place.unwrap_or(SECTIONS.len()), row.section.clone(), first)
     });
     Ok(rows)
 }

@@ -54,6 +54,19 @@ final class Caching {
         });
   }
 
+  /** Copies blocks into the JVM's heap, in a seeded random order. */
+  static Workload copies(LongFunction<Host> hosts, int blocks) {
+    Caching cache = new Caching(hosts, blocks, 0);
+    return cache.inTasks(
+        thread -> {
+          SplittableRandom random = new SplittableRandom(thread);
+          return step -> {
+            byte[] copy = cache.store.copy(FIRST_GROUP, random.nextInt(blocks));
+            require(copy[BLOCK_BYTES - 1] == (byte) CONTENT, "its bytes");
+          };
+        });
+  }
+
   /** Each thread caches one table after another in a full store, so each put evicts one block. */
   static Workload evictingPuts(LongFunction<Host> hosts, int blocks, int threads) {
     Caching cache = new Caching(hosts, blocks, 0);

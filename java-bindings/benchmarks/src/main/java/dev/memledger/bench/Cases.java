@@ -135,6 +135,7 @@ final class Cases {
       }
       threads("put refused by its group" + among, peer, h -> Caching.refusedPuts(h, blocks), 3);
     }
+    threads("get a copy, 1,000 blocks", peer, hosts -> Caching.copies(hosts, 1000), 3, 3);
 
     section = "Pages";
     threads("allocate and free", TASK_MANAGER, usual(Calls::pages), 2, 2);

@@ -53,6 +53,9 @@ interface Host {
     /** Holds a block against eviction, reads its first eight bytes, and lets it go. */
     long get(int group, int number);
 
+    /** Returns a copy of a block's bytes. */
+    byte[] copy(int group, int number);
+
     boolean remove(int group, int number);
   }
 

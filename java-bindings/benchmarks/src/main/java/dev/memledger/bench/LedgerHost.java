@@ -128,6 +128,11 @@ record LedgerHost(MemoryManager manager) implements Host {
     }
 
     @Override
+    public byte[] copy(int group, int number) {
+      return store.get(id(group, number));
+    }
+
+    @Override
     public boolean remove(int group, int number) {
       return store.remove(id(group, number));
     }

@@ -61,6 +61,17 @@ final class SparkBlocks implements Host.Blocks, BlockEvictionHandler {
   }
 
   @Override
+  public byte[] copy(int group, int number) {
+    BlockId block = new RDDBlockId(group, number);
+    locks.lockForReading(block, true);
+    ByteBuffer buffer = store.getBytes(block).get().chunks()[0];
+    byte[] copy = new byte[buffer.limit()];
+    buffer.get(0, copy);
+    locks.unlock(block, Option.empty());
+    return copy;
+  }
+
+  @Override
   public boolean remove(int group, int number) {
     BlockId block = new RDDBlockId(group, number);
     locks.lockForWriting(block, true);
