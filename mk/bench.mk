@@ -5,7 +5,7 @@
 # A regular expression for the rows to run and print, matched against section/case/threads/peer.
 CASE ?= .
 # The milliseconds of one timed turn.
-TURN ?= 200
+TURN ?= 150
 
 BENCH_RESULTS := $(CURDIR)/target/bench
 BENCH_BUILD := $(CURDIR)/target/benches

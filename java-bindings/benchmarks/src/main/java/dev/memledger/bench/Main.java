@@ -20,7 +20,7 @@ import org.openjdk.jmh.runner.options.TimeValue;
 
 /** Runs each chosen case in a JVM of its own, and appends its row to a file. */
 public final class Main {
-  private static final int WARM_UP_TURNS = 3;
+  private static final int WARM_UP_TURNS = 5;
   private static final int TIMED_TURNS = 5;
 
   private Main() {}
@@ -30,7 +30,7 @@ public final class Main {
     Path results = Path.of(args[0]);
     Predicate<String> pattern = Pattern.compile(args[1], Pattern.CASE_INSENSITIVE).asPredicate();
     Predicate<String> chosen = key -> pattern.test(key.replace('\t', '/'));
-    TimeValue turn = TimeValue.milliseconds(Long.parseLong(args[2]));
+    long turn = Long.parseLong(args[2]);
 
     List<Case> cases = Cases.all();
     for (int row = 0; row < cases.size(); row++) {
@@ -46,7 +46,7 @@ public final class Main {
   }
 
   /** Returns the nanoseconds of wall time per operation, for the two sides by turns. */
-  private static double[] time(int row, Case timed, TimeValue turn, Path log)
+  private static double[] time(int row, Case timed, long turnMillis, Path log)
       throws RunnerException {
     Options options =
         new OptionsBuilder()
@@ -57,9 +57,9 @@ public final class Main {
             .addProfiler(WallClock.class)
             .forks(1)
             .warmupIterations(2 * WARM_UP_TURNS)
-            .warmupTime(turn)
+            .warmupTime(TimeValue.milliseconds(turnMillis / 2))
             .measurementIterations(2 * TIMED_TURNS)
-            .measurementTime(turn)
+            .measurementTime(TimeValue.milliseconds(turnMillis))
             .shouldFailOnError(true)
             .output(log.toString())
             .build();
