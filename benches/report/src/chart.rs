@@ -11,7 +11,7 @@ use crate::table::three_digits;
 
 const PEER: RGBColor = RGBColor(176, 184, 192);
 const OURS: RGBColor = RGBColor(9, 105, 218);
-const WIDTH: i32 = 860;
+const WIDTH: i32 = 900;
 const TOP: i32 = 52;
 const BARS_LEFT: i32 = 240;
 const LONGEST_BAR: f64 = 400.0;

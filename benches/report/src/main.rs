@@ -13,6 +13,9 @@ use regex::RegexBuilder;
 const BEGIN: &str = "<!-- `make bench-docs` writes from here -->\n";
 const END: &str = "<!-- to here -->\n";
 
+const CHART: &str = "performance.svg";
+const CHART_TEXT: &str = "The time of one acquire and release, for memledger and for each peer";
+
 fn main() -> Result<()> {
     let args: Vec<String> = env::args().skip(1).collect();
     match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
@@ -43,8 +46,11 @@ fn rewrite_page(results: &Path, page: &Path) -> Result<()> {
         .split_once(END)
         .context("the page has no second mark")?;
 
-    chart::draw(&rows, &page.with_extension("svg"))?;
+    chart::draw(&rows, &page.with_file_name(CHART))?;
     let table = table::render(&rows);
-    let text = format!("{before}{BEGIN}\n{machine}\n{table}\n{END}{after}");
-    Ok(fs::write(page, text)?)
+    let written = format!("\n![{CHART_TEXT}]({CHART})\n\n{machine}\n{table}\n");
+    Ok(fs::write(
+        page,
+        [before, BEGIN, &written, END, after].concat(),
+    )?)
 }
