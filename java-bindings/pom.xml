@@ -14,6 +14,7 @@
 
   <modules>
     <module>core</module>
+    <module>spark</module>
   </modules>
 
   <properties>
@@ -145,6 +146,13 @@
       <id>benchmarks</id>
       <modules>
         <module>benchmarks</module>
+      </modules>
+    </profile>
+    <!-- These fetch two whole Sparks, and need what `make test-spark` builds first. -->
+    <profile>
+      <id>spark-tests</id>
+      <modules>
+        <module>spark-tests</module>
       </modules>
     </profile>
   </profiles>

@@ -1,0 +1,183 @@
+package dev.memledger.spark;
+
+import static dev.memledger.spark.Sparks.MIB;
+import static dev.memledger.spark.Sparks.OFF_HEAP;
+import static dev.memledger.spark.Sparks.ON_HEAP;
+import static dev.memledger.spark.Sparks.inTask;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Map;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.TimeUnit;
+import java.util.stream.Stream;
+import org.apache.spark.SparkEnv;
+import org.apache.spark.SparkException;
+import org.apache.spark.api.java.JavaRDD;
+import org.apache.spark.api.java.JavaSparkContext;
+import org.apache.spark.memory.MemoryManager;
+import org.apache.spark.memory.MemoryMode;
+import org.apache.spark.status.api.v1.ExecutorSummary;
+import org.apache.spark.storage.StorageLevel;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+class NativeCodeTest {
+  @TempDir Path eventLogs;
+  private JavaSparkContext spark;
+
+  @BeforeEach
+  void startSpark() {
+    spark =
+        new JavaSparkContext(
+            Sparks.withPlugin()
+                .set("spark.unsafe.exceptionOnMemoryLeak", "true")
+                .set("spark.executor.metrics.pollingInterval", "5")
+                .set("spark.ui.liveUpdate.period", "0")
+                .set("spark.eventLog.enabled", "true")
+                .set("spark.eventLog.compress", "false")
+                .set("spark.eventLog.rolling.enabled", "false")
+                .set("spark.eventLog.dir", eventLogs.toString()));
+    Engine.load(System.getProperty("test.engine"));
+  }
+
+  @AfterEach
+  void stopSpark() {
+    spark.close();
+  }
+
+  @Test
+  void nativeBytesCountInTheTasksShare() {
+    long leftForSpark =
+        inTask(
+            spark,
+            task -> {
+              long id = task.taskAttemptId();
+              Engine.acquire(MemledgerPlugin.handle(), id, 20 * MIB);
+              long granted = new JvmConsumer(task.taskMemoryManager()).acquireMemory(OFF_HEAP);
+              SparkEnv.get()
+                  .memoryManager()
+                  .releaseExecutionMemory(OFF_HEAP, id, MemoryMode.OFF_HEAP);
+              return granted;
+            });
+
+    assertEquals(12 * MIB, leftForSpark);
+  }
+
+  @Test
+  void whatNativeCodeLeavesIsReleasedAndReportedAsALeak() {
+    Exception failure =
+        assertThrows(
+            SparkException.class,
+            () ->
+                inTask(
+                    spark,
+                    task -> Engine.acquire(MemledgerPlugin.handle(), task.taskAttemptId(), 1234)));
+
+    assertTrue(failure.getMessage().contains("leak detected; size = 1234"), failure.getMessage());
+    assertEquals(0, SparkEnv.get().memoryManager().executionMemoryUsed());
+  }
+
+  @Test
+  void aNativeThreadEntersTheJvmOnlyToEvictCachedBlocks() {
+    assertFalse(borrowOnNativeThread(8 * MIB));
+    JavaRDD<byte[]> cache = TightJobs.fillCache(spark, StorageLevel.OFF_HEAP());
+    long digest = TightJobs.digest(cache);
+
+    assertTrue(borrowOnNativeThread(15 * MIB));
+
+    assertTrue(Sparks.gauges().get("offHeap.storage.used") <= 17 * MIB);
+    assertEquals(digest, TightJobs.digest(cache));
+  }
+
+  @Test
+  void requestsThatFitDoNotWaitForTheMonitorThatEvictionsHold() throws Exception {
+    MemoryManager manager = SparkEnv.get().memoryManager();
+    synchronized (manager) {
+      CompletableFuture<Long> held =
+          CompletableFuture.supplyAsync(
+              () -> {
+                manager.acquireExecutionMemory(300, 7, MemoryMode.OFF_HEAP);
+                manager.releaseExecutionMemory(100, 7, MemoryMode.OFF_HEAP);
+                Engine.acquire(MemledgerPlugin.handle(), 7, 50);
+                return manager.releaseAllExecutionMemoryForTask(7);
+              });
+
+      assertEquals(250, held.get(2, TimeUnit.MINUTES));
+    }
+  }
+
+  @Test
+  void nativeBytesShowInTheGaugesAndTheEventLog() throws Exception {
+    Map<String, Long> gauges =
+        inTask(
+            spark,
+            task -> {
+              long id = task.taskAttemptId();
+              Engine.acquire(MemledgerPlugin.handle(), id, 1_234_567);
+              awaitTwoPolls();
+              Map<String, Long> whileHeld = Sparks.gauges();
+              SparkEnv.get()
+                  .memoryManager()
+                  .releaseExecutionMemory(1_234_567, id, MemoryMode.OFF_HEAP);
+              return whileHeld;
+            });
+    spark.close();
+
+    assertEquals(16 * MIB, gauges.get("offHeap.execution.size"));
+    assertEquals(1_234_567, gauges.get("offHeap.execution.used"));
+    assertEquals(1_234_567, gauges.get("offHeap.execution.peak"));
+    try (Stream<Path> files = Files.list(eventLogs)) {
+      Path log = files.filter(file -> !file.toString().endsWith(".crc")).findAny().orElseThrow();
+      assertTrue(Files.readString(log).contains("\"OffHeapExecutionMemory\":1234567"));
+    }
+  }
+
+  @Test
+  void theUiShowsTheLedgersStorage() {
+    TaskEnds events = TaskEnds.from(spark);
+    TightJobs.fillCache(spark, StorageLevel.OFF_HEAP());
+    long booked = Sparks.gauges().get("offHeap.storage.used");
+    events.all();
+
+    ExecutorSummary driver = spark.sc().statusStore().executorSummary("driver");
+
+    assertEquals(ON_HEAP + OFF_HEAP, driver.maxMemory());
+    assertTrue(booked > 16 * MIB);
+    assertEquals(booked, driver.memoryMetrics().get().usedOffHeapStorageMemory());
+  }
+
+  private boolean borrowOnNativeThread(long bytes) {
+    return inTask(
+        spark,
+        task -> Engine.borrowOnNewThread(MemledgerPlugin.handle(), task.taskAttemptId(), bytes));
+  }
+
+  /** The second change of the polled figure shows that the poll of the first has finished. */
+  private static void awaitTwoPolls() {
+    MemoryManager manager = SparkEnv.get().memoryManager();
+    for (long marker : new long[] {1, 2}) {
+      manager.acquireExecutionMemory(marker, -1, MemoryMode.ON_HEAP);
+      Sparks.await("a poll", () -> polled("OnHeapExecutionMemory") == marker);
+      manager.releaseAllExecutionMemoryForTask(-1);
+    }
+  }
+
+  private static long polled(String metric) {
+    return (Long)
+        SparkEnv.get()
+            .metricsSystem()
+            .getSourcesByName("ExecutorMetrics")
+            .head()
+            .metricRegistry()
+            .getGauges()
+            .get(metric)
+            .getValue();
+  }
+}

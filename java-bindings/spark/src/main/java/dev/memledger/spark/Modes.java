@@ -1,0 +1,18 @@
+package dev.memledger.spark;
+
+import org.apache.spark.memory.MemoryMode;
+
+/** Converts between Spark's memory modes and the ledger's. */
+final class Modes {
+  private Modes() {}
+
+  static dev.memledger.MemoryMode ofLedger(MemoryMode mode) {
+    return mode == MemoryMode.ON_HEAP
+        ? dev.memledger.MemoryMode.ON_HEAP
+        : dev.memledger.MemoryMode.OFF_HEAP;
+  }
+
+  static MemoryMode ofSpark(dev.memledger.MemoryMode mode) {
+    return mode == dev.memledger.MemoryMode.ON_HEAP ? MemoryMode.ON_HEAP : MemoryMode.OFF_HEAP;
+  }
+}

@@ -1,0 +1,55 @@
+package dev.memledger.spark;
+
+import java.lang.reflect.Field;
+import java.util.ArrayList;
+import java.util.List;
+
+/** A private field of Spark's. Finding one may fail; using it afterwards cannot. */
+final class SparkField<T> {
+  private final Field field;
+  private final Class<T> type;
+
+  private SparkField(Field field, Class<T> type) {
+    this.field = field;
+    this.type = type;
+    field.setAccessible(true);
+  }
+
+  /** Finds a field by its name and the type of its value, boxed if primitive. */
+  static <T> SparkField<T> named(Class<?> owner, String name, Class<T> type)
+      throws NoSuchFieldException {
+    for (Field field : owner.getDeclaredFields()) {
+      if (field.getName().equals(name)) {
+        return new SparkField<>(field, type);
+      }
+    }
+    throw new NoSuchFieldException(owner.getName() + "." + name);
+  }
+
+  /** Finds all fields of a type, for those whose names differ between Spark's versions. */
+  static <T> List<SparkField<T>> ofType(Class<?> owner, Class<T> type) {
+    List<SparkField<T>> found = new ArrayList<>();
+    for (Field field : owner.getDeclaredFields()) {
+      if (field.getType() == type) {
+        found.add(new SparkField<>(field, type));
+      }
+    }
+    return found;
+  }
+
+  T get(Object holder) {
+    try {
+      return type.cast(field.get(holder));
+    } catch (IllegalAccessException e) {
+      throw new IllegalStateException(e);
+    }
+  }
+
+  void set(Object holder, T value) {
+    try {
+      field.set(holder, value);
+    } catch (IllegalAccessException e) {
+      throw new IllegalStateException(e);
+    }
+  }
+}

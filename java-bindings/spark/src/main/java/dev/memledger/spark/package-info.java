@@ -1,0 +1,2 @@
+/** Runs an unmodified Spark on memledger. See {@link dev.memledger.spark.MemledgerPlugin}. */
+package dev.memledger.spark;

@@ -1,0 +1,71 @@
+# The Spark plugin, its examples, and all that runs against Spark's own classes.
+.PHONY: spark-jar test-spark test-spark-junit demo-spark demo-external-sort bench-spark clean-spark
+
+SPARK_JAR := $(CURDIR)/target/dist/memledger-spark.jar
+SPARK_DIR := $(CURDIR)/target/spark
+SPARK_TESTS := $(CURDIR)/java-bindings/spark-tests
+SPARK_JARS := $(SPARK_DIR)/4.3.0/jars
+# Stands for those jars and for the classes of the Spark 4 test module, which fetches them.
+SPARK4_BUILT := $(SPARK_DIR)/spark4.built
+SPARK_MAVEN = $(MAVEN) -P spark-tests
+
+SPARK_JNI = $(WARNINGS) -O2 -shared -fPIC -pthread -Iinclude \
+	-I$(JDK_HOME)/include -I$(JDK_HOME)/include/linux
+SPARK_JAVA = SPARK_LOCAL_IP=127.0.0.1 java @$(SPARK_TESTS)/jvm.options \
+	-Dlog4j2.configurationFile=$(SPARK_TESTS)/log4j2.properties
+# Maven has Spark's jars but not its scripts; this is the class that spark-submit runs.
+SPARK_SUBMIT = $(SPARK_JAVA) -Xmx1g -cp '$(SPARK_JARS)/*' org.apache.spark.deploy.SparkSubmit \
+	--master 'local[2]' --conf spark.memory.offHeap.enabled=true \
+	--conf spark.sql.warehouse.dir=$(SPARK_DIR)/warehouse \
+	--jars $(SPARK_JAR) --conf spark.plugins=dev.memledger.spark.MemledgerPlugin
+
+all: spark-jar
+test: test-spark
+clean: clean-spark
+
+spark-jar: $(SPARK_JAR)
+
+$(SPARK_JAR): $(JAR) java-bindings/spark/pom.xml $(shell find java-bindings/spark/src/main -type f)
+	$(MAVEN) -pl spark -am -Dmaven.test.skip package
+	install -D -m 644 java-bindings/spark/target/memledger-spark-0.1.0.jar $@
+
+$(SPARK4_BUILT): $(SPARK_JAR) $(shell find $(SPARK_TESTS) -name target -prune -o -type f -print)
+	$(SPARK_MAVEN) -pl spark-tests/spark4 -am test-compile
+	touch $@
+
+$(SPARK_DIR)/libengine.so: $(SPARK_TESTS)/src/test/c/engine.c $(LIBRARY)
+	@mkdir -p $(@D)
+	$(CC) -std=c99 $(SPARK_JNI) $< -o $@ -L$(LIBRARY_DIR) -lmemledger
+
+$(SPARK_DIR)/libsorter.so: examples/external-sort/sorter_jni.cpp examples/external-sort/sorter.hpp $(LIBRARY)
+	@mkdir -p $(@D)
+	$(CXX) -std=c++17 $(SPARK_JNI) $< -o $@ -L$(LIBRARY_DIR) -lmemledger
+
+$(SPARK_DIR)/examples.jar: $(wildcard examples/spark-demo/*.java examples/external-sort/*.java) $(SPARK4_BUILT)
+	javac --release 17 -proc:none -Xlint:all,-path -Werror -cp '$(SPARK_JAR):$(SPARK_JARS)/*' \
+		-d $(SPARK_DIR)/examples $(filter %.java,$^)
+	jar cf $@ -C $(SPARK_DIR)/examples .
+
+test-spark: test-spark-junit demo-external-sort demo-spark
+
+# `make test-spark-junit SPARK_TEST=KillTest` runs one class.
+SPARK_TEST ?= dev.memledger.spark.*Test
+test-spark-junit: $(SPARK_JAR) $(SPARK_DIR)/libengine.so
+	$(SPARK_MAVEN) -pl spark-tests/spark3,spark-tests/spark4 -am test \
+		-Dtest='$(SPARK_TEST)' -Dsurefire.failIfNoSpecifiedTests=false
+
+demo-spark: $(SPARK_DIR)/examples.jar
+	@$(SPARK_SUBMIT) --conf spark.memory.offHeap.size=64m --conf spark.rdd.compress=false \
+		--class SparkDemo $<
+
+demo-external-sort: $(SPARK_DIR)/examples.jar $(SPARK_DIR)/libsorter.so
+	@$(SPARK_SUBMIT) --conf spark.memory.offHeap.size=8m \
+		--conf spark.unsafe.exceptionOnMemoryLeak=true --class ExternalSort $^
+
+bench-spark: $(SPARK4_BUILT)
+	@mkdir -p target/bench
+	@$(SPARK_JAVA) -Xms2g -Xmx2g -cp '$(SPARK_TESTS)/spark4/target/test-classes:$(SPARK_JAR):$(SPARK_JARS)/*' \
+		dev.memledger.spark.SparkBench target/bench/spark.tsv
+
+clean-spark:
+	rm -rf $(SPARK_TESTS)/*/target
