@@ -47,10 +47,9 @@ $(BENCH_JAVA)/classpath: $(wildcard java-bindings/*/pom.xml) \
 	$(MAVEN) -P benchmarks -pl benchmarks -am -Dmaven.test.skip package
 	touch $@
 
-# The parallel collector does no work for one side's garbage during the other's turn.
 bench-java: $(BENCH_JAVA)/classpath $(BENCH_BUILD)/libjvm_callers.so
 	@mkdir -p $(BENCH_RESULTS)
-	@SPARK_LOCAL_IP=127.0.0.1 java -Xms3g -Xmx3g -XX:+UseParallelGC --enable-native-access=ALL-UNNAMED \
+	@SPARK_LOCAL_IP=127.0.0.1 java --enable-native-access=ALL-UNNAMED \
 		$(foreach package,java.nio jdk.internal.ref sun.nio.ch,--add-opens=java.base/$(package)=ALL-UNNAMED) \
 		-Dmemledger.library.path=$(LIBRARY) -Djava.library.path=$(BENCH_BUILD) \
 		-cp "$(BENCH_JAVA)/classes:$$(cat $<)" \

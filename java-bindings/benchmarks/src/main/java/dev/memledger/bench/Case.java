@@ -15,6 +15,7 @@ record Case(
     String peer,
     double goal,
     int batch,
+    int heapMegabytes,
     Supplier<Workload> peerSide,
     Supplier<Workload> ledgerSide) {
   /** Returns the row's first four columns, which tell it from all others. */

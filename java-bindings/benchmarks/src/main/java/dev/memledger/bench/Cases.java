@@ -21,6 +21,8 @@ final class Cases {
   static final String SPARK = "Spark 4.3.0";
   private static final String TASK_MANAGER = "TaskMemoryManager";
   private static final double NO_SLOWER = 1;
+  private static final int SMALL_HEAP = 384;
+  private static final int LARGE_HEAP = 3072;
   private static final int[] ONE_AND_TWO = {1, 2};
 
   /** Large enough that every request fits the share of one task among ten thousand. */
@@ -28,6 +30,7 @@ final class Cases {
 
   private final List<Case> cases = new ArrayList<>();
   private String section;
+  private int heap = SMALL_HEAP;
 
   /** Builds a workload from a maker of hosts, which takes the bytes to manage. */
   private interface Plan extends Function<LongFunction<Host>, Workload> {}
@@ -60,6 +63,7 @@ final class Cases {
               "JNI upcall to Spark",
               threads == 1 ? 25 : 100,
               Workload.SIZES.length,
+              heap,
               () -> FromC.upcalls(withResidents(SparkHost.stock(POOL))),
               () -> FromC.direct(withResidents(new LedgerHost(POOL)))));
     }
@@ -126,6 +130,7 @@ final class Cases {
     section = "Block store";
     String peer = "MemoryStore";
     for (int blocks : new int[] {1000, 1_000_000}) {
+      heap = blocks > 1000 ? LARGE_HEAP : SMALL_HEAP;
       String among = String.format(Locale.ROOT, ", %,d blocks", blocks);
       threads("put and remove" + among, peer, hosts -> Caching.puts(hosts, blocks), 3, 3);
       threads("get" + among, peer, hosts -> Caching.gets(hosts, blocks), 3, 3);
@@ -135,6 +140,7 @@ final class Cases {
       }
       threads("put refused by its group" + among, peer, h -> Caching.refusedPuts(h, blocks), 3);
     }
+    heap = SMALL_HEAP;
     threads("get a copy, 1,000 blocks", peer, hosts -> Caching.copies(hosts, 1000), 3, 3);
 
     section = "Pages";
@@ -160,7 +166,7 @@ final class Cases {
       double goal,
       Supplier<Workload> peerSide,
       Supplier<Workload> ledgerSide) {
-    cases.add(new Case(section, name, threads, peer, goal, 1, peerSide, ledgerSide));
+    cases.add(new Case(section, name, threads, peer, goal, 1, heap, peerSide, ledgerSide));
   }
 
   private static Supplier<Workload> spark(Plan plan) {

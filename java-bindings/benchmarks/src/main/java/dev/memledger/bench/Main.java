@@ -40,8 +40,10 @@ public final class Main {
         append(results, next.key(), nanos, "ns", next.goal());
       }
     }
-    if (chosen.test(StartUp.KEY)) {
-      append(results, StartUp.KEY, StartUp.millis(TIMED_TURNS), "ms", 1);
+    for (StartUp next : StartUp.values()) {
+      if (chosen.test(next.key())) {
+        append(results, next.key(), next.millis(TIMED_TURNS), "ms", 1);
+      }
     }
   }
 
@@ -56,6 +58,13 @@ public final class Main {
             .operationsPerInvocation(timed.batch())
             .addProfiler(WallClock.class)
             .forks(1)
+            .jvmArgsAppend(
+                "-Xms" + timed.heapMegabytes() + "m",
+                "-Xmx" + timed.heapMegabytes() + "m",
+                // Spark allocates as it goes, and would pay for the first touch of each page.
+                "-XX:+AlwaysPreTouch",
+                // It does not collect one side's garbage in the background of the other's turn.
+                "-XX:+UseParallelGC")
             .warmupIterations(2 * WARM_UP_TURNS)
             .warmupTime(TimeValue.milliseconds(turnMillis / 2))
             .measurementIterations(2 * TIMED_TURNS)

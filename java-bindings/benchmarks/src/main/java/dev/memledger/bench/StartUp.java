@@ -8,13 +8,23 @@ import org.apache.spark.SparkConf;
 import org.apache.spark.memory.UnifiedMemoryManager;
 
 /** Times the first manager of a fresh JVM. JMH would load classes that either side needs. */
-public final class StartUp {
-  static final String KEY = "Start-up\tload and create the first manager\t1\t" + Cases.SPARK;
+public enum StartUp {
+  FROM_NOTHING("first manager of a fresh JVM"),
+  /** As in an executor, which has its settings, and so Scala's classes, before it needs one. */
+  AFTER_SETTINGS("the same, once a SparkConf exists");
 
-  private StartUp() {}
+  private final String description;
+
+  StartUp(String description) {
+    this.description = description;
+  }
+
+  String key() {
+    return String.join("\t", "Start-up", description, "1", Cases.SPARK);
+  }
 
   /** Returns the milliseconds that Spark and memledger took, by turns. */
-  static double[] millis(int turns) throws IOException, InterruptedException {
+  double[] millis(int turns) throws IOException, InterruptedException {
     double[] millis = new double[2 * turns];
     for (int i = 0; i < millis.length; i++) {
       Process jvm =
@@ -24,6 +34,7 @@ public final class StartUp {
                   "-cp",
                   System.getProperty("java.class.path"),
                   StartUp.class.getName(),
+                  name(),
                   Integer.toString(i % 2))
               .redirectError(Redirect.INHERIT)
               .start();
@@ -34,23 +45,15 @@ public final class StartUp {
     return millis;
   }
 
-  /** Prints the nanoseconds that one side takes. */
+  /** Takes a case and a side, and prints the nanoseconds that it takes. */
   public static void main(String[] args) {
-    System.out.print(Integer.parseInt(args[0]) == Duel.PEER ? spark() : ledger());
-  }
-
-  private static long spark() {
-    // An executor has its settings, and so Scala's classes, before it needs a manager.
-    SparkConf conf = SparkHost.conf(Calls.POOL);
+    SparkConf conf = valueOf(args[0]) == AFTER_SETTINGS ? SparkHost.conf(Calls.POOL) : null;
     long start = System.nanoTime();
-    UnifiedMemoryManager.apply(conf, Host.CORES);
-    return System.nanoTime() - start;
-  }
-
-  /** Includes copying the library out of its jar. */
-  private static long ledger() {
-    long start = System.nanoTime();
-    new LedgerHost(Calls.POOL);
-    return System.nanoTime() - start;
+    if (Integer.parseInt(args[1]) == Duel.LEDGER) {
+      new LedgerHost(Calls.POOL);
+    } else {
+      UnifiedMemoryManager.apply(conf == null ? SparkHost.conf(Calls.POOL) : conf, Host.CORES);
+    }
+    System.out.print(System.nanoTime() - start);
   }
 }
