@@ -4,7 +4,8 @@ import java.util.function.LongConsumer;
 
 /** A manager of off-heap memory, Spark's or memledger's, so that both run the same workloads. */
 interface Host {
-  /** The cores that a manager is told of. They only set its page size. */
+  // What a manager is told of its machine. No workload uses on-heap memory or the page size.
+  long HEAP = 1 << 30;
   int CORES = 16;
 
   /** Something that bytes are booked to. */

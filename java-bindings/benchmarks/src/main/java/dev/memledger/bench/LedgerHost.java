@@ -16,9 +16,7 @@ record LedgerHost(MemoryManager manager) implements Host {
   LedgerHost(long bytes) {
     this(
         MemoryManager.create(
-            Map.of("spark.memory.offHeap.size", Long.toString(bytes)),
-            Runtime.getRuntime().maxMemory(),
-            CORES));
+            Map.of("spark.memory.offHeap.size", Long.toString(bytes)), HEAP, CORES));
   }
 
   @Override

@@ -25,6 +25,7 @@ record SparkHost(SparkConf conf, MemoryManager manager) implements Host {
 
   static SparkConf conf(long bytes) {
     return new SparkConf(false)
+        .set("spark.testing.memory", Long.toString(HEAP))
         .set("spark.memory.offHeap.enabled", "true")
         .set("spark.memory.offHeap.size", Long.toString(bytes));
   }
