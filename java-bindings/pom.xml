@@ -14,6 +14,7 @@
 
   <modules>
     <module>core</module>
+    <module>arrow</module>
     <module>spark</module>
   </modules>
 
