@@ -18,12 +18,12 @@ BENCH_LINK := -L$(LIBRARY_DIR) -lmemledger -Wl,-rpath,$(LIBRARY_DIR)
 BENCH_HEADERS := benches/callers/callers.h $(shell find include -type f)
 BENCH_JAVA := java-bindings/benchmarks/target
 
-bench: bench-reset bench-java bench-native bench-memory bench-table
+bench: bench-reset bench-java bench-native bench-memory bench-spark bench-table
 lint: lint-bench
 format: format-bench
 
 bench-reset:
-	@rm -rf $(BENCH_RESULTS) && mkdir -p $(BENCH_RESULTS)
+	@rm -rf $(BENCH_RESULTS) $(BENCH_JAVA)/classpath && mkdir -p $(BENCH_RESULTS)
 	@echo "Measured on $$(nproc) cores of $$(LC_ALL=C lscpu | sed -n 's/^Model name: *//p')," \
 		"$$(uname -sm), with $$(java --version | head -n 1 | cut -d ' ' -f 1,2)," \
 		"$$(rustc --version | cut -d ' ' -f 1,2) and turns of $(TURN) ms." >$(BENCH_RESULTS)/machine.txt
@@ -32,7 +32,11 @@ $(BENCH_BUILD)/%.o: benches/callers/%.c $(BENCH_HEADERS)
 	@mkdir -p $(@D)
 	$(CC) -std=c99 $(BENCH_FLAGS) -I$(JDK_HOME)/include -I$(JDK_HOME)/include/linux -c $< -o $@
 
-$(BENCH_BUILD)/libcallers.so: $(BENCH_BUILD)/callers.o | library
+$(BENCH_BUILD)/%.o: benches/callers/%.cpp $(BENCH_HEADERS)
+	@mkdir -p $(@D)
+	$(CXX) -std=c++17 $(BENCH_FLAGS) -c $< -o $@
+
+$(BENCH_BUILD)/libcallers.so: $(BENCH_BUILD)/callers.o $(BENCH_BUILD)/callers_cpp.o | library
 	$(CXX) -shared $^ -o $@ $(BENCH_LINK)
 
 $(BENCH_BUILD)/libjvm_callers.so: $(BENCH_BUILD)/jvm_callers.o $(BENCH_BUILD)/callers.o | library
@@ -42,6 +46,7 @@ $(BENCH_BUILD)/footprint: $(BENCH_BUILD)/footprint.o | library
 	$(CC) $^ -o $@ $(BENCH_LINK)
 
 # The JVMs load the library from its file, so a change in Rust does not run Maven again.
+# Start-up needs the copy in the jar, which bench-reset renews.
 $(BENCH_JAVA)/classpath: $(wildcard java-bindings/*/pom.xml) \
 		$(shell find $(wildcard java-bindings/*/src/main) -type f) | library
 	$(MAVEN) -P benchmarks -pl benchmarks -am -Dmaven.test.skip package

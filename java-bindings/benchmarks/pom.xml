@@ -26,6 +26,11 @@
       <artifactId>memledger</artifactId>
     </dependency>
     <dependency>
+      <groupId>dev.memledger</groupId>
+      <artifactId>memledger-spark</artifactId>
+      <version>${project.version}</version>
+    </dependency>
+    <dependency>
       <groupId>org.apache.spark</groupId>
       <artifactId>spark-core_2.13</artifactId>
       <version>4.3.0</version>

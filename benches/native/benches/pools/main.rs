@@ -35,6 +35,8 @@ const POOLS: &[Goals] = &[
 const CASES: &[(&str, &[Goals])] = &[
     ("execution from C", POOLS),
     ("consumer from C", POOLS),
+    ("execution from C++", POOLS),
+    ("consumer from C++", POOLS),
     ("execution from Rust", POOLS),
     ("consumer from Rust", POOLS),
 ];
@@ -46,6 +48,8 @@ fn contender(name: &str, callers: &'static Callers) -> Result<Contender> {
         TRACKED => contenders::tracked(),
         "execution from C" => callers.contender("c_execution"),
         "consumer from C" => callers.contender("c_consumer"),
+        "execution from C++" => callers.contender("cpp_execution"),
+        "consumer from C++" => callers.contender("cpp_consumer"),
         "execution from Rust" => contenders::execution(),
         "consumer from Rust" => contenders::consumer(),
         _ => Err(format!("no contender is called {name:?}").into()),

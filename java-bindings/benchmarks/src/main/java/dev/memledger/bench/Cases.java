@@ -45,6 +45,7 @@ final class Cases {
     table.scale();
     table.watching();
     table.store();
+    table.plugin();
     return table.cases;
   }
 
@@ -145,6 +146,19 @@ final class Cases {
 
     section = "Pages";
     threads("allocate and free", TASK_MANAGER, usual(Calls::pages), 2, 2);
+  }
+
+  private void plugin() {
+    section = "Spark plugin";
+    plugin("execution", usual(host -> ownTasks(host, EXECUTION)));
+    plugin("storage", usual(Calls::storage));
+    plugin("a consumer of Spark's", usual(host -> ownTasks(host, CONSUMER)));
+  }
+
+  private void plugin(String name, Plan plan) {
+    for (int threads : ONE_AND_TWO) {
+      add(name, threads, SPARK, NO_SLOWER, spark(plan), () -> plan.apply(SparkHost::withPlugin));
+    }
   }
 
   /** Adds a row for each goal: on 1, 2 and 16 threads. */

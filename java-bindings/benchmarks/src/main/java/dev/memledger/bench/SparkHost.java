@@ -3,6 +3,7 @@ package dev.memledger.bench;
 import static dev.memledger.bench.Workload.require;
 import static org.apache.spark.memory.MemoryMode.OFF_HEAP;
 
+import dev.memledger.spark.PluginManager;
 import java.util.function.LongConsumer;
 import org.apache.spark.SparkConf;
 import org.apache.spark.memory.MemoryConsumer;
@@ -21,6 +22,11 @@ record SparkHost(SparkConf conf, MemoryManager manager) implements Host {
   static SparkHost stock(long bytes) {
     SparkConf conf = conf(bytes);
     return new SparkHost(conf, UnifiedMemoryManager.apply(conf, CORES));
+  }
+
+  static SparkHost withPlugin(long bytes) {
+    SparkHost stock = stock(bytes);
+    return new SparkHost(stock.conf, PluginManager.replacing(stock.manager, stock.conf));
   }
 
   static SparkConf conf(long bytes) {

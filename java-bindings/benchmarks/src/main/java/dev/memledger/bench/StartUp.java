@@ -11,7 +11,10 @@ import org.apache.spark.memory.UnifiedMemoryManager;
 public enum StartUp {
   FROM_NOTHING("first manager of a fresh JVM"),
   /** As in an executor, which has its settings, and so Scala's classes, before it needs one. */
-  AFTER_SETTINGS("the same, once a SparkConf exists");
+  AFTER_SETTINGS("the same, once a SparkConf exists"),
+  INSTALLED("the same, with the library installed");
+
+  private static final String LIBRARY = "memledger.library.path";
 
   private final String description;
 
@@ -31,6 +34,7 @@ public enum StartUp {
           new ProcessBuilder(
                   Path.of(System.getProperty("java.home"), "bin", "java").toString(),
                   "--enable-native-access=ALL-UNNAMED",
+                  "-D" + LIBRARY + "=" + System.getProperty(LIBRARY),
                   "-cp",
                   System.getProperty("java.class.path"),
                   StartUp.class.getName(),
@@ -47,7 +51,11 @@ public enum StartUp {
 
   /** Takes a case and a side, and prints the nanoseconds that it takes. */
   public static void main(String[] args) {
-    SparkConf conf = valueOf(args[0]) == AFTER_SETTINGS ? SparkHost.conf(Calls.POOL) : null;
+    StartUp chosen = valueOf(args[0]);
+    if (chosen != INSTALLED) {
+      System.clearProperty(LIBRARY);
+    }
+    SparkConf conf = chosen == FROM_NOTHING ? null : SparkHost.conf(Calls.POOL);
     long start = System.nanoTime();
     if (Integer.parseInt(args[1]) == Duel.LEDGER) {
       new LedgerHost(Calls.POOL);
