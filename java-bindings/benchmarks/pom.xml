@@ -31,6 +31,16 @@
       <version>${project.version}</version>
     </dependency>
     <dependency>
+      <groupId>dev.memledger</groupId>
+      <artifactId>memledger-arrow</artifactId>
+      <version>${project.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.arrow</groupId>
+      <artifactId>arrow-memory-unsafe</artifactId>
+      <version>19.0.0</version>
+    </dependency>
+    <dependency>
       <groupId>org.apache.spark</groupId>
       <artifactId>spark-core_2.13</artifactId>
       <version>4.3.0</version>

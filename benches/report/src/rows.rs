@@ -67,9 +67,10 @@ impl Row {
 }
 
 /// The sections in the order of the table. Any other comes after them.
-const SECTIONS: [&str; 11] = [
+const SECTIONS: [&str; 12] = [
     "Calls in a JVM",
     "Native calls",
+    "Adapters",
     "Pressure",
     "Growth",
     "Churn",

@@ -11,6 +11,7 @@ use datafusion_execution::memory_pool::{
 use libloading::Library;
 use memledger::c::{MM_OFF_HEAP, MM_OK};
 use memledger::{Config, Consumer, Grant, Manager, Mode};
+use memledger_datafusion::MemledgerPool;
 
 use crate::Result;
 
@@ -47,6 +48,18 @@ pub fn tracked() -> Result<Contender> {
     let named_in_errors = NonZeroUsize::try_from(5)?;
     let fair = FairSpillPool::new(POOL);
     shared_pool(TrackConsumersPool::new(fair, named_in_errors))
+}
+
+pub fn adapter() -> Result<Contender> {
+    shared_pool(MemledgerPool::with_size(POOL)?)
+}
+
+pub fn adapter_for_each_task() -> Result<Contender> {
+    let manager = manager()?;
+    Ok(Box::new(move |task, passes| {
+        let pool: Arc<dyn MemoryPool> = Arc::new(MemledgerPool::new(&manager, task));
+        grow_and_shrink(&pool, passes)
+    }))
 }
 
 /// DataFusion has no tasks: each is one spillable consumer of the one pool.

@@ -32,13 +32,18 @@ const POOLS: &[Goals] = &[
     (TRACKED, [4.0, 15.0]),
 ];
 
-const CASES: &[(&str, &[Goals])] = &[
-    ("execution from C", POOLS),
-    ("consumer from C", POOLS),
-    ("execution from C++", POOLS),
-    ("consumer from C++", POOLS),
-    ("execution from Rust", POOLS),
-    ("consumer from Rust", POOLS),
+const ADAPTER: &[Goals] = &[(TRACKED, [2.0, 5.0])];
+
+/// A section, a case, and its peers.
+const CASES: &[(&str, &str, &[Goals])] = &[
+    ("Native calls", "execution from C", POOLS),
+    ("Native calls", "consumer from C", POOLS),
+    ("Native calls", "execution from C++", POOLS),
+    ("Native calls", "consumer from C++", POOLS),
+    ("Native calls", "execution from Rust", POOLS),
+    ("Native calls", "consumer from Rust", POOLS),
+    ("Adapters", "DataFusion, one pool", ADAPTER),
+    ("Adapters", "DataFusion, a pool for each task", ADAPTER),
 ];
 
 fn contender(name: &str, callers: &'static Callers) -> Result<Contender> {
@@ -52,6 +57,8 @@ fn contender(name: &str, callers: &'static Callers) -> Result<Contender> {
         "consumer from C++" => callers.contender("cpp_consumer"),
         "execution from Rust" => contenders::execution(),
         "consumer from Rust" => contenders::consumer(),
+        "DataFusion, one pool" => contenders::adapter(),
+        "DataFusion, a pool for each task" => contenders::adapter_for_each_task(),
         _ => Err(format!("no contender is called {name:?}").into()),
     }
 }
@@ -128,10 +135,10 @@ fn main() -> Result<()> {
     };
 
     let mut results = File::options().create(true).append(true).open(results)?;
-    for &(name, peers) in CASES {
+    for &(section, name, peers) in CASES {
         for &(peer, goals) in peers {
             for (threads, goal) in (1..).zip(goals) {
-                let key = format!("Native calls\t{name}\t{threads}\t{peer}");
+                let key = format!("{section}\t{name}\t{threads}\t{peer}");
                 if pattern.is_match(&key.replace('\t', "/")) {
                     let theirs = stopwatch.nanos(peer, threads)?;
                     let ours = stopwatch.nanos(name, threads)?;

@@ -20,6 +20,7 @@ import java.util.function.Supplier;
 final class Cases {
   static final String SPARK = "Spark 4.3.0";
   private static final String TASK_MANAGER = "TaskMemoryManager";
+  private static final double NO_GOAL = 0;
   private static final double NO_SLOWER = 1;
   private static final int SMALL_HEAP = 384;
   private static final int LARGE_HEAP = 3072;
@@ -40,6 +41,7 @@ final class Cases {
   static List<Case> all() {
     Cases table = new Cases();
     table.calls();
+    table.arrow();
     table.pressure();
     table.shapes();
     table.scale();
@@ -67,6 +69,19 @@ final class Cases {
               heap,
               () -> FromC.upcalls(withResidents(SparkHost.stock(POOL))),
               () -> FromC.direct(withResidents(new LedgerHost(POOL)))));
+    }
+  }
+
+  private void arrow() {
+    section = "Adapters";
+    for (int threads : ONE_AND_TWO) {
+      add(
+          "Arrow buffer",
+          threads,
+          "child allocator",
+          NO_GOAL,
+          ArrowBuffers::childAllocators,
+          ArrowBuffers::ledgerAllocators);
     }
   }
 
