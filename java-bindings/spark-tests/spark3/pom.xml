@@ -33,4 +33,17 @@
       </plugin>
     </plugins>
   </build>
+
+  <profiles>
+    <!-- Spark 3.5 itself cannot start there: its Hadoop needs the security manager's API. -->
+    <profile>
+      <id>too-new-for-spark3</id>
+      <activation>
+        <jdk>[23,)</jdk>
+      </activation>
+      <properties>
+        <skipTests>true</skipTests>
+      </properties>
+    </profile>
+  </profiles>
 </project>

@@ -102,7 +102,8 @@ final class MemledgerMemoryManager extends UnifiedMemoryManager
       unmanaged.update(mode);
       boolean granted = ledger.acquireStorageMemory(ASKING_BLOCK, bytes, Modes.ofLedger(mode));
       if (!granted && LOG.isInfoEnabled()) {
-        LOG.info("No room for {}: {}", block, ledger.explainStorage(Modes.ofLedger(mode)));
+        String why = ledger.explainStorage(Modes.ofLedger(mode));
+        LOG.info("No room for {} (here block {}): {}", block, ASKING_BLOCK, why);
       }
       return granted;
     } catch (IllegalStateException e) {
