@@ -7,3 +7,4 @@ mod handles;
 #[cfg(feature = "jni")]
 mod jni;
 mod objects;
+mod recent;

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::handles;
+pub(super) use super::recent::{manager, store};
+use super::{handles, recent};
 use crate::error::{Error, Result};
 use crate::{Config, Consumer, ConsumerRef, Id, Manager, Page, Store, Unroll};
 
@@ -15,12 +16,8 @@ pub(super) fn add_manager(config: Config) -> Result<u64> {
     handles::insert(manager.id(), manager)
 }
 
-pub(super) fn manager(handle: u64) -> Result<Manager> {
-    handles::get(handle)
-}
-
 pub(super) fn free_manager(handle: u64) -> Result<()> {
-    handles::remove::<Manager>(handle).map(|manager| manager.close())
+    recent::remove::<Manager>(handle).map(|manager| manager.close())
 }
 
 pub(super) fn add_consumer(consumer: Consumer) -> Result<u64> {
@@ -37,12 +34,8 @@ pub(super) fn consumer_handle(id: Option<Id>) -> u64 {
     id.map_or(0, handles::encode::<Consumer>)
 }
 
-pub(super) fn store(handle: u64) -> Result<Store> {
-    handles::get(handle)
-}
-
 pub(super) fn free_store(handle: u64) -> Result<()> {
-    handles::remove::<Store>(handle).map(|store| store.close())
+    recent::remove::<Store>(handle).map(|store| store.close())
 }
 
 /// Allocates `bytes` that `consumer` has just been granted. Returns the page's handle and address.

@@ -139,6 +139,7 @@ pub(super) struct Parties {
 }
 
 impl Parties {
+    #[inline(always)]
     pub fn find(&mut self, task: Option<i64>) -> Option<&mut Party> {
         let Some(task) = task else {
             return Some(&mut self.owners);
@@ -148,12 +149,18 @@ impl Parties {
             .get_index(self.recent)
             .is_none_or(|(id, _)| *id != task)
         {
-            self.recent = self.tasks.get_index_of(&task)?;
+            self.recent = self.index_of(task)?;
         }
         Some(&mut self.tasks[self.recent])
     }
 
+    #[inline(never)]
+    fn index_of(&self, task: i64) -> Option<usize> {
+        self.tasks.get_index_of(&task)
+    }
+
     /// A party that a request, a lease or a consumer keeps in the table.
+    #[inline(always)]
     pub fn get(&mut self, task: Option<i64>) -> &mut Party {
         self.find(task).expect("a party in use stays in the table")
     }

@@ -56,7 +56,7 @@ pub(super) struct Attempt {
     /// The clock is read only once a request has to wait.
     first_wait: Option<Instant>,
     pub waiting: Option<Waiting>,
-    pub spilling: Option<Box<Spilling>>,
+    pub spilling: Option<Spilling>,
 }
 
 #[derive(Clone, Copy)]
@@ -166,7 +166,7 @@ impl Attempt {
             return Ok(self.take(book, missing));
         }
 
-        book.recall_leases();
+        book.recall_under_pressure();
         let needs_storage = match grant {
             Grant::Force => book.ledger.borrowable(missing, others) > 0,
             _ => book.ledger.reclaim(missing, others) != Reclaim::Nothing,
@@ -285,9 +285,7 @@ impl Attempt {
             .add(self.found);
         party.requests -= 1;
         book.note_peaks(self.account.task);
-        if self.missing() == 0 && self.spilling.is_none() {
-            book.offer_lease(self.account, self.found);
-        }
+        book.offer_lease(self.account, self.found);
         self.found
     }
 
@@ -329,7 +327,7 @@ impl Attempt {
             spills: self
                 .spilling
                 .take()
-                .map(|spilling| spilling.into_records())
+                .map(|spilling| spilling.records)
                 .unwrap_or_default(),
         };
         // A task at its cap falls short on every call, so its box is used again.

@@ -16,6 +16,10 @@ const FEW_LEASES: usize = 32;
 /// Up to this many open leases, those of tasks that hold nothing are left alone.
 const FIRST_SWEEP: usize = 1024;
 
+/// After a request that did not fit, this many chances to open a lease are let pass. Under
+/// lasting pressure each would be recalled before it had been used.
+const PAUSE: u8 = 4;
+
 #[derive(Default)]
 pub(super) struct Leases {
     /// Execution leases, by line.
@@ -27,6 +31,7 @@ pub(super) struct Leases {
     ceiling: u64,
     /// The length of `open` after the last sweep.
     swept: usize,
+    paused: u8,
 }
 
 impl Leases {
@@ -37,7 +42,11 @@ impl Leases {
 
 impl Book {
     /// A release on the fast path wakes nobody, credits no eviction and repays no overdraft.
-    fn may_lease(&self) -> bool {
+    fn may_lease(&mut self) -> bool {
+        if self.leases.paused > 0 {
+            self.leases.paused -= 1;
+            return false;
+        }
         self.waiters.is_empty() && self.evictions.is_empty() && self.ledger.overdraft() == 0
     }
 
@@ -192,6 +201,12 @@ impl Book {
         while let Some((_, &(id, _))) = self.leases.open.last() {
             self.recall_lease(id);
         }
+    }
+
+    /// Makes every figure exact for a request that does not fit the overstated ones.
+    pub fn recall_under_pressure(&mut self) {
+        self.leases.paused = PAUSE;
+        self.recall_leases();
     }
 
     /// Takes the leases back if a booking, `task`'s or storage's, has made one unsafe.

@@ -9,36 +9,52 @@ use super::state::Locked;
 use super::waiting::Cause;
 use crate::error::Result;
 use crate::id::Id;
-use crate::map::Map;
+
 use crate::report::{SpillRecord, Who};
 
 /// One request's way through the holders of its task.
 pub(super) struct Spilling {
-    /// Each holder with what it held at the start, smallest first. Spark does not update these.
-    candidates: Vec<(u64, Option<Id>)>,
+    /// Smallest first.
+    candidates: Vec<Candidate>,
     /// What the task's consumers held at the start.
     consumers_held: u64,
-    records: Map<Option<Id>, SpillRecord>,
+    pub records: Vec<SpillRecord>,
     /// When it first had to wait for another thread's spill.
     first_wait: Option<Instant>,
+}
+
+struct Candidate {
+    consumer: Option<Id>,
+    /// What it held at the start. Spark does not update this.
+    key: u64,
+    /// Its place in the records, once it has been asked.
+    record: Option<usize>,
 }
 
 impl Spilling {
     /// The task's direct bytes are a candidate too if `direct` says that someone can spill them.
     fn new(party: &Party, requester: Option<Id>, direct: bool) -> Spilling {
-        let mut candidates: Vec<_> = party
-            .accounts()
-            .filter(|(id, account)| {
-                account.booked > 0 && id.map_or(direct, |_| account.can_spill())
-            })
-            // The requester's key of 0 makes it the last resort.
-            .map(|(id, account)| (if id == requester { 0 } else { account.booked }, id))
-            .collect();
-        candidates.sort_by_key(|(held, _)| *held);
+        let mut candidates = Vec::new();
+        for (consumer, account) in party.accounts() {
+            if account.booked > 0 && consumer.map_or(direct, |_| account.can_spill()) {
+                // The requester's key of 0 makes it the last resort.
+                let key = if consumer == requester {
+                    0
+                } else {
+                    account.booked
+                };
+                candidates.push(Candidate {
+                    consumer,
+                    key,
+                    record: None,
+                });
+            }
+        }
+        candidates.sort_by_key(|candidate| candidate.key);
         Spilling {
             candidates,
             consumers_held: party.booked - party.direct.booked,
-            records: Map::default(),
+            records: Vec::new(),
             first_wait: None,
         }
     }
@@ -48,23 +64,23 @@ impl Spilling {
         let last = self.candidates.len().checked_sub(1)?;
         Some(
             self.candidates
-                .partition_point(|(held, _)| *held < bytes)
+                .partition_point(|candidate| candidate.key < bytes)
                 .min(last),
         )
     }
 
-    fn record(&mut self, id: Option<Id>, who: Who, asked: u64) -> &mut SpillRecord {
-        self.records.entry(id).or_insert(SpillRecord {
-            who,
-            asked,
-            freed: 0,
-            calls: 0,
-            busy: false,
-        })
-    }
-
-    pub fn into_records(self) -> Vec<SpillRecord> {
-        self.records.into_values().collect()
+    fn record(&mut self, candidate: usize, who: Who, asked: u64) -> &mut SpillRecord {
+        let place = *self.candidates[candidate].record.get_or_insert_with(|| {
+            self.records.push(SpillRecord {
+                who,
+                asked,
+                freed: 0,
+                calls: 0,
+                busy: false,
+            });
+            self.records.len() - 1
+        });
+        &mut self.records[place]
     }
 }
 
@@ -74,7 +90,7 @@ impl Attempt {
         let mut spilling = self.spilling.take().unwrap_or_else(|| {
             let direct = self.goal != Goal::Spill && state.hooks.task_spiller.is_some();
             let party = state.book(self.mode).parties.get(self.account.task);
-            Box::new(Spilling::new(party, self.account.consumer, direct))
+            Spilling::new(party, self.account.consumer, direct)
         });
         let step = self.spill_next(state, &mut spilling);
         self.spilling = Some(spilling);
@@ -93,7 +109,7 @@ impl Attempt {
         let Some(index) = spilling.pick(self.missing()).filter(|_| self.missing() > 0) else {
             return Ok(Step::Finish);
         };
-        let (releases, consumer) = (party.releases, spilling.candidates[index].1);
+        let (releases, consumer) = (party.releases, spilling.candidates[index].consumer);
         let Some(account) = party.account(consumer) else {
             spilling.candidates.remove(index);
             return Ok(Step::Spill);
@@ -109,13 +125,13 @@ impl Attempt {
                     return Ok(Step::Wait);
                 }
             }
-            spilling.record(consumer, who, self.missing()).busy = true;
+            spilling.record(index, who, self.missing()).busy = true;
             spilling.candidates.remove(index);
             return Ok(Step::Spill);
         }
 
         let freed = self.call_spiller(state, AccountId { task, consumer })?;
-        let record = spilling.record(consumer, who, self.missing());
+        let record = spilling.record(index, who, self.missing());
         record.freed = record.freed.saturating_add(freed);
         record.calls += 1;
         if freed == 0 {

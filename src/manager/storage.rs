@@ -88,7 +88,7 @@ impl Locked<'_> {
             let book = self.book(mode);
             let others = book.evictions.claims_of_others();
             if !book.ledger.covers_storage(bytes, others) {
-                book.recall_leases();
+                book.recall_under_pressure();
             }
             if !book.ledger.admits_storage(kind, bytes, others) {
                 return Err(self.refuse_storage(mode, block, bytes));
@@ -112,10 +112,7 @@ impl Locked<'_> {
         book.ledger.book_storage(kind, bytes);
         book.storage_peak = book.storage_peak.max(book.ledger.storage_used);
         book.guard_leases(None);
-        // A full store evicts for every block, and each eviction would close the lease again.
-        if freed == 0 {
-            book.offer_storage_lease(has_lock);
-        }
+        book.offer_storage_lease(has_lock);
         Ok(())
     }
 

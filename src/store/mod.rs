@@ -168,11 +168,10 @@ impl fmt::Debug for Store {
 
 impl Shared {
     fn with_shelf<T>(&self, action: impl FnOnce(&mut Shelf) -> T) -> Result<T> {
-        self.shelf
-            .lock()
-            .as_mut()
-            .map(action)
-            .ok_or(Error::Closed("block store"))
+        match &mut *self.shelf.lock() {
+            Some(shelf) => Ok(action(shelf)),
+            None => Err(Error::Closed("block store")),
+        }
     }
 
     fn close(&self) {

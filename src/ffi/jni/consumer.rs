@@ -41,7 +41,7 @@ pub extern "system" fn new_owner(
     name: Local<Text>,
 ) -> u64 {
     guard(env, || {
-        let owner = Consumer::owner(&manager(mm)?, convert::mode(mode)?, &env.string(&name)?)?;
+        let owner = Consumer::owner(&*manager(mm)?, convert::mode(mode)?, &env.string(&name)?)?;
         Ok(objects::add_consumer(owner)?)
     })
 }

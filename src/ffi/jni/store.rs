@@ -16,11 +16,11 @@ use crate::{CallbackResult, Id, Pin, Store, Unroll};
 pub extern "system" fn new(env: Env, _: Static, mm: u64, evicted: Option<Operator>) -> u64 {
     guard(env, || {
         let store = match evicted {
-            None => Store::new(&manager(mm)?)?,
+            None => Store::new(&*manager(mm)?)?,
             Some(evicted) => {
                 let evicted = Callback::new(env, &evicted)?;
                 Store::open(
-                    &manager(mm)?,
+                    &*manager(mm)?,
                     Some(Arc::new(move |pin| show(&evicted, pin))),
                 )?
             }

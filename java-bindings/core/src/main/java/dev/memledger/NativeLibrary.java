@@ -1,12 +1,18 @@
 package dev.memledger;
 
+import static java.nio.file.attribute.PosixFilePermission.OWNER_READ;
+import static java.nio.file.attribute.PosixFilePermission.OWNER_WRITE;
+import static java.nio.file.attribute.PosixFilePermissions.asFileAttribute;
+
+import java.io.FileOutputStream;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.nio.file.StandardOpenOption;
 import java.util.Locale;
+import java.util.Set;
+import java.util.concurrent.ThreadLocalRandom;
 
 /**
  * Loads the native library for this class loader. If the process already has a copy, the one loaded
@@ -85,19 +91,17 @@ final class NativeLibrary {
    * name.
    */
   private static void loadCopy(InputStream library) {
-    Path tried =
-        Path.of(System.getProperty(DIRECTORY_PROPERTY, System.getProperty("java.io.tmpdir")))
-            .toAbsolutePath();
+    String named = System.getProperty(DIRECTORY_PROPERTY);
+    Path tried = Path.of(named != null ? named : System.getProperty("java.io.tmpdir"));
     try {
-      if (System.getProperty(DIRECTORY_PROPERTY) == null && othersCanReplaceFiles(tried)) {
-        tried = Path.of("/tmp");
-        if (othersCanReplaceFiles(tried)) {
-          throw new IOException("any user could replace a file there, as it has no sticky bit");
-        }
-      }
-      tried = Files.createTempFile(tried, "libmemledger-", ".so");
+      Path directory =
+          named != null ? tried : firstSafe(tried, Path.of("/tmp"), Path.of("/var/tmp"));
+      // Files.createTempFile would start SecureRandom, which takes longer than all the rest.
+      String unique = Long.toHexString(ThreadLocalRandom.current().nextLong());
+      tried = directory.toAbsolutePath().resolve("libmemledger-" + unique + ".so");
+      Files.createFile(tried, asFileAttribute(Set.of(OWNER_READ, OWNER_WRITE)));
       try {
-        try (OutputStream out = Files.newOutputStream(tried, StandardOpenOption.WRITE)) {
+        try (OutputStream out = new FileOutputStream(tried.toFile())) {
           library.transferTo(out);
         }
         System.load(tried.toString());
@@ -118,9 +122,15 @@ final class NativeLibrary {
     }
   }
 
-  private static boolean othersCanReplaceFiles(Path directory) throws IOException {
-    int mode = (Integer) Files.getAttribute(directory, "unix:mode");
-    return (mode & (OTHERS_MAY_WRITE | STICKY)) == OTHERS_MAY_WRITE;
+  /** A container's volume is often open to all and has no sticky bit. */
+  private static Path firstSafe(Path... directories) throws IOException {
+    for (Path directory : directories) {
+      int mode = (Integer) Files.getAttribute(directory, "unix:mode");
+      if ((mode & (OTHERS_MAY_WRITE | STICKY)) != OTHERS_MAY_WRITE) {
+        return directory;
+      }
+    }
+    throw new IOException("any user could replace a file there, as it has no sticky bit");
   }
 
   private static UnsatisfiedLinkError failure(String message, Throwable cause) {
