@@ -1,0 +1,121 @@
+#!/usr/bin/env bash
+# Builds the packages, then builds and runs one program against each, outside this checkout.
+set -euo pipefail
+
+root=$(cd "$(dirname "$0")/.." && pwd)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+# A space, because users' paths have them.
+prefix="$work/the prefix"
+
+fail() {
+    echo "FAILED: $*" >&2
+    exit 1
+}
+
+# evicts NAME COMMAND...
+evicts() {
+    local output
+    output=$("${@:2}")
+    [[ $output == "granted 16 MiB, evicted 16 MiB" ]] || fail "$1 printed: $output"
+    echo "ok: $1"
+}
+
+fingerprint() {
+    (cd "$1" && find . -type f -exec sha256sum {} + | sort)
+}
+
+install_native() {
+    make -C "$root" --no-print-directory install PREFIX="$prefix" DESTDIR="$work/stage"
+    [[ ! -e $prefix ]] || fail "make install wrote outside DESTDIR"
+    mv "$work/stage$prefix" "$prefix"
+}
+
+c_with_pkg_config() {
+    local flags
+    # Without -r, read undoes pkg-config's escaping of spaces.
+    read -a flags < <(PKG_CONFIG_PATH="$prefix/lib/pkgconfig" pkg-config --cflags --libs memledger)
+    cp -r "$root/examples/c" "$work/c"
+    "${CC:-cc}" "$work/c/evict.c" "${flags[@]}" -o "$work/c/evict"
+    [[ $(readelf -d "$work/c/evict") == *"[libmemledger.so.0]"* ]] || fail "no versioned soname"
+    LD_LIBRARY_PATH="$prefix/lib" evicts "C with pkg-config" "$work/c/evict"
+}
+
+cpp_with_cmake() {
+    cp -r "$root/examples/cpp" "$work/cpp"
+    cmake -G "Unix Makefiles" -S "$work/cpp" -B "$work/cpp/build" -DCMAKE_PREFIX_PATH="$prefix"
+    cmake --build "$work/cpp/build" -- --no-print-directory
+    evicts "C++ with CMake" "$work/cpp/build/evict"
+}
+
+# A Maven repository that shares the user's downloads but has a dev.memledger of its own.
+private_maven_repository() {
+    local shared=${MAVEN_REPOSITORY:-$HOME/.m2/repository} entry
+    mkdir -p "$1/dev"
+    for entry in "$shared"/* "$shared"/dev/*; do
+        entry=${entry#"$shared"/}
+        if [[ -e $shared/$entry && $entry != dev && $entry != dev/memledger ]]; then
+            ln -s "$shared/$entry" "$1/$entry"
+        fi
+    done
+}
+
+java_with_maven() {
+    local repository=$work/maven artifact base jar
+    local mvn=(mvn -B -q "-Dmaven.repo.local=$repository")
+    private_maven_repository "$repository"
+    "${mvn[@]}" -f "$root/java-bindings" -pl core,arrow -am -Dmaven.test.skip install
+    for artifact in memledger memledger-arrow; do
+        base=$(echo "$repository/dev/memledger/$artifact"/*/"$artifact"-*.pom)
+        base=${base%.pom}
+        [[ -f $base-sources.jar && -f $base-javadoc.jar ]] || fail "$artifact lacks sources or Javadoc"
+        [[ $artifact != memledger ]] || jar=$base.jar
+    done
+
+    mkdir "$work/jar"
+    (cd "$work/jar" && jar xf "$jar")
+    cmp "$(find "$work/jar" -name libmemledger.so)" "$prefix/lib/libmemledger.so" ||
+        fail "the jar's library is not the installed one"
+
+    cp -r "$root/examples/java" "$work/java"
+    "${mvn[@]}" -f "$work/java" compile
+    evicts "Java with Maven" java -cp "$work/java/target/classes:$jar" Evict
+    evicts "Java from the module path" \
+        java -p "$jar" --add-modules dev.memledger -cp "$work/java/target/classes" Evict
+}
+
+# rust_program NAME SOURCE...: SOURCE is what `cargo add` needs to find the crate.
+rust_program() (
+    cd "$work"
+    cargo new --quiet --vcs none "$1"
+    cd "$1"
+    cp "$root/examples/rust/evict.rs" src/main.rs
+    cargo add --quiet memledger "${@:2}"
+    CARGO_TARGET_DIR="$work/target" evicts "Rust $1" cargo run --quiet
+)
+
+rust_from_the_packaged_crate() {
+    local before
+    (cd "$root" && cargo package --quiet --allow-dirty --no-verify --target-dir "$work/packaged")
+    mkdir "$work/crate"
+    tar -xf "$work"/packaged/package/memledger-*.crate -C "$work/crate" --strip-components 1
+    before=$(fingerprint "$work/crate")
+    rust_program from-the-crate --path "$work/crate"
+    [[ $(fingerprint "$work/crate") == "$before" ]] || fail "the build wrote into the crate's source"
+}
+
+rust_from_git() {
+    # A repository of the files as they are now, so that uncommitted changes are tested too.
+    local git=(git --git-dir "$work/memledger.git" --work-tree "$root")
+    git init --quiet --bare "$work/memledger.git"
+    "${git[@]}" add --all
+    "${git[@]}" -c user.name=test -c user.email= -c commit.gpgsign=false commit --quiet -m Snapshot
+    rust_program from-git --git "file://$work/memledger.git"
+}
+
+install_native
+c_with_pkg_config
+cpp_with_cmake
+java_with_maven
+rust_from_the_packaged_crate
+rust_from_git
