@@ -50,7 +50,9 @@ fn every_sample_stands_in_the_file_that_it_names() {
 #[test]
 fn every_relative_link_leads_to_a_file() {
     for (page, text) in pages() {
-        for link in text
+        // A C++ lambda in a code block looks like a link.
+        let prose: String = text.split("```").step_by(2).collect();
+        for link in prose
             .split("](")
             .skip(1)
             .filter_map(|rest| rest.split([')', '#']).next())
