@@ -554,7 +554,7 @@ mm_status mm_spill_task(mm_handle mm, mm_mode mode, int64_t task, int64_t bytes,
 mm_status mm_new(const char *conf, int64_t heap_bytes, int32_t cores, mm_handle *out);
 
 /**
- * Frees a manager. Its waiting requests, and later calls through its consumers and stores,
+ * Frees a manager. Its waiting requests, and later ones through its consumers and stores,
  * answer MM_CLOSED. It does not wait for running callbacks.
  */
 mm_status mm_free(mm_handle mm);

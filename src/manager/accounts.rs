@@ -43,6 +43,8 @@ pub(super) struct Account {
     pub lease: Option<Lease>,
     pub tenant: Option<Arc<dyn Tenant>>,
     pub spilling: bool,
+    /// The outermost callback within which it was last asked to spill in vain.
+    pub barren_within: Option<Id>,
     /// Its latest request that fell short, without the holders.
     pub shortfall: Option<Box<Explanation>>,
 }
@@ -96,6 +98,9 @@ pub(super) struct Party {
     pub requests: u32,
     /// Rises with every release, so that a request can tell whether to ask the pool again.
     pub releases: u64,
+    /// Rises with every grant made outside a callback. To a request that is spilling, that is a
+    /// grant to another thread.
+    pub grants: u64,
     pub direct: Account,
     pub consumers: Map<Id, Account>,
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::accounts::AccountId;
 use super::book::Book;
+use super::callback;
 use super::spilling::Spilling;
 use super::state::{Locked, State};
 use super::waiting::{Cause, Ticket, Waiter};
@@ -284,6 +285,10 @@ impl Attempt {
             .expect("checked under this lock")
             .add(self.found);
         party.requests -= 1;
+        // Only a request that is still under way looks at this.
+        if party.requests > 0 && self.found > 0 && callback::outermost().is_none() {
+            party.grants += 1;
+        }
         book.note_peaks(self.account.task);
         book.offer_lease(self.account, self.found);
         self.found

@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::Manager;
 use crate::error::{CallbackResult, Error, Result};
+use crate::id::Id;
 use crate::limits::MAX_CALLBACK_DEPTH;
 use crate::mode::Mode;
 use crate::sync::thread_local;
@@ -43,20 +44,51 @@ pub trait StorageLock: Send + Sync {
 pub(crate) type Evictor = dyn Fn(&Manager, Eviction) -> CallbackResult + Send + Sync;
 pub(super) type TaskSpiller = dyn Fn(&Manager, TaskSpill) -> CallbackResult + Send + Sync;
 
-thread_local!(static DEPTH: Cell<u32> = const { Cell::new(0) });
+/// The callbacks that are running on one thread.
+#[derive(Clone, Copy)]
+struct Nesting {
+    depth: u32,
+    outermost: Option<Id>,
+    /// Stays set until the outermost returns. Otherwise a callback that calls in twice, and
+    /// ignores the errors, would run 2^depth times.
+    too_deep: bool,
+}
+
+impl Nesting {
+    const NONE: Nesting = Nesting {
+        depth: 0,
+        outermost: None,
+        too_deep: false,
+    };
+}
+
+thread_local!(static NESTING: Cell<Nesting> = const { Cell::new(Nesting::NONE) });
 
 /// Runs a callback, which may panic or recurse. The caller holds no lock of the manager's.
 pub(super) fn run(name: &'static str, callback: impl FnOnce() -> CallbackResult) -> Result<()> {
-    let depth = DEPTH.with(Cell::get) + 1;
-    Error::check_limit(
-        "the depth of nested callbacks",
-        depth.into(),
-        MAX_CALLBACK_DEPTH.into(),
-    )?;
-    DEPTH.with(|cell| cell.set(depth));
-    let answer = contain(name, callback);
-    DEPTH.with(|cell| cell.set(depth - 1));
-    answer
+    NESTING.with(|nesting| {
+        let outer = nesting.get();
+        if outer.too_deep || outer.depth == MAX_CALLBACK_DEPTH {
+            nesting.set(Nesting {
+                too_deep: true,
+                ..outer
+            });
+            return Err(Error::LimitExceeded {
+                what: "the depth of nested callbacks",
+                limit: MAX_CALLBACK_DEPTH.into(),
+            });
+        }
+        let outermost = Some(outer.outermost.unwrap_or_else(Id::next));
+        nesting.set(Nesting {
+            depth: outer.depth + 1,
+            outermost,
+            too_deep: false,
+        });
+        let answer = contain(name, callback);
+        let too_deep = outer.depth > 0 && nesting.get().too_deep;
+        nesting.set(Nesting { too_deep, ..outer });
+        answer
+    })
 }
 
 /// Turns the failure or the panic of the host's code into an error.
@@ -69,11 +101,12 @@ pub(super) fn contain(name: &'static str, code: impl FnOnce() -> CallbackResult)
         })
 }
 
-pub(super) fn is_running() -> bool {
-    DEPTH.with(Cell::get) > 0
+/// Identifies the outermost callback that this thread is in, if it is in one.
+pub(super) fn outermost() -> Option<Id> {
+    NESTING.with(Cell::get).outermost
 }
 
 /// A number that no other live thread has. Unlike a `ThreadId` it costs a foreign thread nothing.
 pub(super) fn this_thread() -> usize {
-    DEPTH.with(|cell| std::ptr::from_ref(cell).addr())
+    NESTING.with(|cell| std::ptr::from_ref(cell).addr())
 }

@@ -77,7 +77,7 @@ impl Key {
     }
 
     /// Books `bytes` if the lease has room, unless that needs the host's storage lock.
-    #[inline]
+    #[inline(always)]
     pub fn acquire(self, bytes: u64) -> bool {
         self.update(|line, word| {
             line.raised(word, bytes)
@@ -86,13 +86,13 @@ impl Key {
     }
 
     /// Books `bytes` if the lease has room, for a caller that needs no further lock.
-    #[inline]
+    #[inline(always)]
     pub fn acquire_locked(self, bytes: u64) -> bool {
         self.update(|line, word| line.raised(word, bytes))
     }
 
     /// Releases `bytes` if that leaves the holding within the window.
-    #[inline]
+    #[inline(always)]
     pub fn release(self, bytes: u64) -> bool {
         self.update(|line, word| {
             (bytes <= word & POSITION).then(|| {
@@ -155,7 +155,7 @@ impl Line {
         (bytes <= room).then(|| word + bytes)
     }
 
-    #[cold]
+    #[inline]
     fn raise_peak(&self, word: u64) {
         let of_this_lease = |peak: u64| peak / VERSION == word / VERSION;
         let raised = |peak| (of_this_lease(peak) && peak < word).then_some(word);

@@ -1,8 +1,9 @@
 //! Making a task's other holders spill, in Spark's order, with no lock held.
 
+use std::collections::VecDeque;
 use std::time::Instant;
 
-use super::accounts::{AccountId, Party};
+use super::accounts::{Account, AccountId, Party};
 use super::attempt::{Attempt, Goal, Step};
 use super::callback::{self, TaskSpill};
 use super::state::Locked;
@@ -12,10 +13,17 @@ use crate::id::Id;
 
 use crate::report::{SpillRecord, Who};
 
+/// Other threads of the task can take what a spill freed, which Spark's task lock prevents. A
+/// request makes up for that by listing the holders again, but not for ever.
+const ROUNDS: u32 = 8;
+
 /// One request's way through the holders of its task.
 pub(super) struct Spilling {
     /// Smallest first.
-    candidates: Vec<Candidate>,
+    candidates: VecDeque<Candidate>,
+    rounds: u32,
+    /// The party's count of grants when the candidates were listed.
+    grants: u64,
     /// What the task's consumers held at the start.
     consumers_held: u64,
     pub records: Vec<SpillRecord>,
@@ -32,9 +40,24 @@ struct Candidate {
 }
 
 impl Spilling {
+    fn new(party: &Party) -> Spilling {
+        Spilling {
+            candidates: VecDeque::new(),
+            rounds: 0,
+            grants: 0,
+            consumers_held: party.booked - party.direct.booked,
+            records: Vec::new(),
+            first_wait: None,
+        }
+    }
+
+    fn needs_candidates(&self, party: &Party) -> bool {
+        let overtaken = self.grants != party.grants && self.rounds < ROUNDS;
+        self.candidates.is_empty() && (self.rounds == 0 || overtaken)
+    }
+
     /// The task's direct bytes are a candidate too if `direct` says that someone can spill them.
-    fn new(party: &Party, requester: Option<Id>, direct: bool) -> Spilling {
-        let mut candidates = Vec::new();
+    fn list_candidates(&mut self, party: &Party, requester: Option<Id>, direct: bool) {
         for (consumer, account) in party.accounts() {
             if account.booked > 0 && consumer.map_or(direct, |_| account.can_spill()) {
                 // The requester's key of 0 makes it the last resort.
@@ -43,20 +66,17 @@ impl Spilling {
                 } else {
                     account.booked
                 };
-                candidates.push(Candidate {
+                self.candidates.push_back(Candidate {
                     consumer,
                     key,
                     record: None,
                 });
             }
         }
-        candidates.sort_by_key(|candidate| candidate.key);
-        Spilling {
-            candidates,
-            consumers_held: party.booked - party.direct.booked,
-            records: Vec::new(),
-            first_wait: None,
-        }
+        self.candidates
+            .make_contiguous()
+            .sort_by_key(|candidate| candidate.key);
+        (self.rounds, self.grants) = (self.rounds + 1, party.grants);
     }
 
     /// The smallest holder that could cover `bytes` alone, or else the largest.
@@ -87,11 +107,12 @@ impl Spilling {
 impl Attempt {
     /// Deals with the next candidate.
     pub fn spill(&mut self, state: &mut Locked<'_>) -> Result<Step> {
-        let mut spilling = self.spilling.take().unwrap_or_else(|| {
-            let direct = self.goal != Goal::Spill && state.hooks.task_spiller.is_some();
-            let party = state.book(self.mode).parties.get(self.account.task);
-            Spilling::new(party, self.account.consumer, direct)
-        });
+        let direct = self.goal != Goal::Spill && state.hooks.task_spiller.is_some();
+        let party = state.book(self.mode).parties.get(self.account.task);
+        let mut spilling = self.spilling.take().unwrap_or_else(|| Spilling::new(party));
+        if spilling.needs_candidates(party) {
+            spilling.list_candidates(party, self.account.consumer, direct);
+        }
         let step = self.spill_next(state, &mut spilling);
         self.spilling = Some(spilling);
         step
@@ -110,7 +131,11 @@ impl Attempt {
             return Ok(Step::Finish);
         };
         let (releases, consumer) = (party.releases, spilling.candidates[index].consumer);
-        let Some(account) = party.account(consumer) else {
+        // Callbacks that each ask for memory would otherwise try each other in every order.
+        let within = callback::outermost();
+        let worth_asking =
+            |account: &&mut Account| within.is_none() || account.barren_within != within;
+        let Some(account) = party.account(consumer).filter(worth_asking) else {
             spilling.candidates.remove(index);
             return Ok(Step::Spill);
         };
@@ -118,7 +143,7 @@ impl Attempt {
 
         if account.spilling {
             // From inside a callback, or from the busy consumer, the wait may be for ourselves.
-            if !callback::is_running() && consumer != self.account.consumer {
+            if within.is_none() && consumer != self.account.consumer {
                 let start = *spilling.first_wait.get_or_insert_with(Instant::now);
                 let limit = start.checked_add(state.manager.config().spill_wait);
                 if self.wait(state, Cause::Spill, limit) {
@@ -176,6 +201,7 @@ impl Attempt {
         let book = state.book(mode);
         let after = book.parties.account(id).map_or(0, |account| {
             account.spilling = false;
+            account.barren_within = callback::outermost().filter(|_| account.booked >= before);
             account.booked
         });
         book.waiters.wake(Cause::Spill);

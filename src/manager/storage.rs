@@ -13,7 +13,7 @@ impl Manager {
     /// Books `bytes` of storage for `block`, borrowing from execution and then evicting if need be.
     ///
     /// Answers [`Error::Refused`] if there is no room. Blocks evicted in vain stay evicted.
-    #[inline]
+    #[inline(always)]
     pub fn acquire_storage(&self, mode: Mode, block: u64, bytes: u64) -> Result<()> {
         if Key::storage(self.id(), mode).acquire(bytes) {
             return Ok(());
@@ -28,7 +28,7 @@ impl Manager {
     }
 
     /// Releases storage. Answers [`Error::OverReleased`] if less was held.
-    #[inline]
+    #[inline(always)]
     pub fn release_storage(&self, mode: Mode, bytes: u64) -> Result<()> {
         if Key::storage(self.id(), mode).release(bytes) {
             return Ok(());
@@ -148,8 +148,9 @@ impl Locked<'_> {
             let repaid = book.ledger.borrowable(0, book.evictions.claims_of_others());
             book.ledger.borrow_for_execution(repaid);
         }
-        book.waiters.wake_all();
+        // An evictor that releases nothing must not wake the waiters, who would call it again.
         if released > 0 {
+            book.waiters.wake_all();
             book.offer_storage_lease(has_lock);
         }
         released

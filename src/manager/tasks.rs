@@ -17,7 +17,7 @@ impl Manager {
     /// Of N active tasks each may hold 1/N of the memory, and waits for others to release until
     /// it has 1/2N of the pool. A wait longer than `timeout` answers
     /// [`Error::TimedOut`](crate::Error::TimedOut); `None` waits as long as Spark would.
-    #[inline]
+    #[inline(always)]
     pub fn acquire_execution(
         &self,
         mode: Mode,
@@ -28,7 +28,13 @@ impl Manager {
         if Key::task(self.id(), mode, task).acquire_locked(bytes) {
             return Ok(bytes);
         }
-        self.request_execution(mode, task, bytes, timeout)?.wait()
+        self.acquire(
+            mode,
+            AccountId::direct(task),
+            Grant::Partial,
+            bytes,
+            timeout,
+        )
     }
 
     /// Like [`Manager::acquire_execution`], but leaves the waiting to the caller. It always takes
@@ -51,7 +57,7 @@ impl Manager {
 
     /// Releases bytes that [`Manager::acquire_execution`] granted. Answers
     /// [`Error::OverReleased`](crate::Error::OverReleased) if the task held fewer.
-    #[inline]
+    #[inline(always)]
     pub fn release_execution(&self, mode: Mode, task: i64, bytes: u64) -> Result<()> {
         if Key::task(self.id(), mode, task).release(bytes) {
             return Ok(());

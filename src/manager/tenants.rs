@@ -67,6 +67,19 @@ impl Manager {
         state.start(mode, account, Goal::Acquire(grant), bytes, timeout)
     }
 
+    /// Out of line, so that what a Rust caller inlines is only the lease.
+    #[inline(never)]
+    pub(crate) fn acquire(
+        &self,
+        mode: Mode,
+        account: AccountId,
+        grant: Grant,
+        bytes: u64,
+        timeout: Option<Duration>,
+    ) -> Result<u64> {
+        self.request(mode, account, grant, bytes, timeout)?.wait()
+    }
+
     pub(crate) fn release(&self, mode: Mode, account: AccountId, bytes: u64) -> Result<()> {
         self.lock()?.book(mode).release(account, bytes)
     }

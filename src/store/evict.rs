@@ -6,8 +6,8 @@ use super::{Pin, Shared, Shelf};
 use crate::error::CallbackResult;
 use crate::manager::Eviction;
 
-/// Readers can pin chosen blocks while the listener writes others. Choosing again makes up for
-/// that, but a host that pins every block it is shown must not lose its whole cache.
+/// Readers can pin chosen blocks while the listener writes them. Choosing again makes up for that,
+/// but a host that pins every block it is shown must not be shown its whole cache.
 const ROUNDS: usize = 4;
 
 impl Shared {
@@ -68,19 +68,15 @@ impl Shelf {
         None
     }
 
-    /// Whether a chosen block is still here, with no pin but the eviction's.
+    /// Whether a chosen block is still here, with no pin but the eviction's. Its id alone may
+    /// have been removed and put again.
     fn may_evict(&self, victim: &Pin) -> bool {
-        self.holds(victim) && victim.count() == 2
+        let stored = self.blocks.peek(victim.id);
+        stored.is_some_and(|block| Arc::ptr_eq(&block.0, &victim.0)) && victim.count() == 2
     }
 
     fn remove_evicted(&mut self, victim: &Pin) -> Option<Pin> {
-        self.holds(victim).then(|| self.blocks.remove(victim.id))?
-    }
-
-    /// The id alone may have been removed and put again.
-    fn holds(&self, victim: &Pin) -> bool {
-        self.blocks
-            .peek(victim.id)
-            .is_some_and(|block| Arc::ptr_eq(&block.0, &victim.0))
+        self.may_evict(victim)
+            .then(|| self.blocks.remove(victim.id))?
     }
 }

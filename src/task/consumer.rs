@@ -160,12 +160,14 @@ impl ConsumerRef {
     ///
     /// If the pool falls short, the task's consumers are asked to spill, this one last. `timeout`
     /// limits the waiting, as in [`Manager::acquire_execution`].
-    #[inline]
+    #[inline(always)]
     pub fn acquire(&self, bytes: u64, grant: Grant, timeout: Option<Duration>) -> Result<u64> {
         if Key::consumer(self.id()).acquire_locked(bytes) {
             return Ok(bytes);
         }
-        self.request(bytes, grant, timeout)?.wait()
+        self.0
+            .manager
+            .acquire(self.mode(), self.account(), grant, bytes, timeout)
     }
 
     /// Like [`ConsumerRef::acquire`], but leaves the waiting to the caller. It always takes the
@@ -177,7 +179,7 @@ impl ConsumerRef {
     }
 
     /// Releases bytes. Answers [`Error::OverReleased`] if it held fewer, as after its task's end.
-    #[inline]
+    #[inline(always)]
     pub fn release(&self, bytes: u64) -> Result<()> {
         if Key::consumer(self.id()).release(bytes) {
             return Ok(());

@@ -1,7 +1,9 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::Waker;
 use std::thread;
+use std::time::Duration;
 
-use memledger::{Error, Eviction, Manager, Pool};
+use memledger::{Error, Eviction, Manager, Pool, Progress};
 
 use crate::support::*;
 
@@ -174,4 +176,20 @@ fn a_second_evictor_is_an_error() {
         error.to_string(),
         "the manager already has an evictor or a block store"
     );
+}
+
+#[test]
+fn an_evictor_that_releases_nothing_wakes_nobody() {
+    let manager = manager();
+    manager.acquire_storage(OFF, 1, 800).unwrap();
+    take(&manager, 1, 400);
+    manager
+        .set_evictor(|manager, _| Ok(manager.release_storage(OFF, 0)?))
+        .unwrap();
+    let Progress::Pending(mut waiting) = manager.request_execution(OFF, 2, 100, None).unwrap()
+    else {
+        panic!("nothing is free");
+    };
+    assert_eq!(ask(&manager, 1, 100), 0);
+    assert_eq!(waiting.wake_with(Waker::noop()), Duration::MAX);
 }

@@ -252,3 +252,43 @@ fn a_hosts_own_consumers_and_the_ledgers_spill_each_other() {
         (400, 900)
     );
 }
+
+#[test]
+fn callbacks_that_all_ask_for_memory_do_not_try_each_other_in_every_order() {
+    let manager = manager();
+    let needs_a_buffer =
+        |consumer: &ConsumerRef, _| Ok(consumer.acquire(10, Grant::Partial, None).map(drop)?);
+    let _held: Vec<_> = (0..20)
+        .map(|_| spiller(&manager, "sort", 60, needs_a_buffer))
+        .collect();
+    assert_eq!(
+        holder(&manager, 1, "join", 0)
+            .acquire(10, Grant::Partial, None)
+            .unwrap(),
+        0
+    );
+    assert_eq!(manager.metrics().unwrap().counters.spills, 20 * 20);
+}
+
+#[test]
+fn whoever_takes_what_a_spill_freed_is_spilled_in_turn() {
+    for taker in [0, 1] {
+        let (manager, (gate, keeper)) = (manager(), gate());
+        let first = spiller(&manager, "first", 1200, move |consumer, _| {
+            spill_all(consumer)?;
+            gate.pass();
+            Ok(())
+        });
+        let takers = [
+            first,
+            spiller(&manager, "second", 0, |consumer, _| spill_all(consumer)),
+        ];
+        thread::scope(|scope| {
+            scope.spawn(|| holder(&manager, 1, "join", 200));
+            keeper.await_arrival();
+            takers[taker].acquire(1200, Grant::Whole, None).unwrap();
+            drop(keeper);
+        });
+        assert_eq!(takers[taker].usage().unwrap(), 0);
+    }
+}

@@ -137,24 +137,27 @@ fn a_manager_has_one_store_at_a_time() {
 }
 
 #[test]
-fn a_block_that_is_pinned_while_others_are_written_stays() {
-    let (manager, (gate, keeper), evicted) = (manager(), gate(), Log::new());
-    let log = evicted.clone();
-    let store = Store::with_listener(&manager, move |block| {
-        gate.pass();
-        log.push(block.id());
-        Ok(())
-    });
-    let store = store.unwrap();
-    fill(&store, [0; 6]);
-    let _pin = thread::scope(|scope| {
-        scope.spawn(|| store.put(7, 0, &[0; 400]).unwrap());
-        keeper.await_arrival();
-        let pin = store.pin(2).unwrap();
-        drop(keeper);
-        pin
-    });
-    assert_eq!(evicted.take(), [1, 3]);
+fn a_block_that_is_pinned_while_it_or_another_is_written_stays() {
+    for (pinned, shown) in [(1, vec![1, 2, 3]), (2, vec![1, 3])] {
+        let (manager, (gate, keeper), evicted) = (manager(), gate(), Log::new());
+        let log = evicted.clone();
+        let store = Store::with_listener(&manager, move |block| {
+            gate.pass();
+            log.push(block.id());
+            Ok(())
+        });
+        let store = store.unwrap();
+        fill(&store, [0; 6]);
+        let _pin = thread::scope(|scope| {
+            scope.spawn(|| store.put(7, 0, &[0; 400]).unwrap());
+            keeper.await_arrival();
+            let pin = store.pin(pinned).unwrap();
+            drop(keeper);
+            pin
+        });
+        assert_eq!(evicted.take(), shown);
+        assert!(store.contains(pinned).unwrap());
+    }
 }
 
 #[test]

@@ -33,7 +33,7 @@ pub unsafe extern "C" fn mm_new(
     })
 }
 
-/// Frees a manager. Its waiting requests, and later calls through its consumers and stores,
+/// Frees a manager. Its waiting requests, and later ones through its consumers and stores,
 /// answer MM_CLOSED. It does not wait for running callbacks.
 #[unsafe(no_mangle)]
 pub extern "C" fn mm_free(mm: mm_handle) -> mm_status {

@@ -20,6 +20,11 @@ impl Callback {
         Weak::new(env, operator).map(Callback)
     }
 
+    /// Returns `None` if it has been collected.
+    pub fn get<'frame>(&self, env: Env<'frame>) -> Option<Operator<'frame>> {
+        self.0.get(env)
+    }
+
     /// Does nothing if the wrapper has been collected, and its handle is about to be freed.
     ///
     /// Leaves no local reference behind, because the frame may be a long-running engine's.

@@ -60,6 +60,7 @@ pub extern "system" fn acquire(
     guard(env, move || {
         let (bytes, grant) = (size("bytes", bytes)?, convert::grant(grant)?);
         answer(
+            env,
             consumer(handle)?.request(bytes, grant, timeout(nanos))?,
             Purpose::Bytes,
         )
@@ -87,6 +88,7 @@ pub extern "system" fn new_page(env: Env, _: Static, handle: u64, bytes: i64, na
             return Purpose::Page(consumer).fulfil(size);
         }
         answer(
+            env,
             consumer.request(size, Grant::Whole, timeout(nanos))?,
             Purpose::Page(consumer),
         )

@@ -143,6 +143,7 @@ pub extern "system" fn acquire_execution(
     guard(env, move || {
         let (mode, bytes) = (convert::mode(mode)?, size("bytes", bytes)?);
         answer(
+            env,
             manager(mm)?.request_execution(mode, task, bytes, timeout(nanos))?,
             Purpose::Bytes,
         )
@@ -199,6 +200,7 @@ pub extern "system" fn spill_task(
 ) -> i64 {
     guard(env, || {
         answer(
+            env,
             manager(mm)?.spill_task(convert::mode(mode)?, task, size("bytes", bytes)?)?,
             Purpose::Bytes,
         )

@@ -57,7 +57,7 @@ pub const NATIVES: &[(&CStr, &CStr, *mut c_void)] = &[
     (c"writeLong", c"(JJJ)V", memory::write_long as _),
     (c"newStore", c"(JLjava/util/function/LongBinaryOperator;)J", store::new as _),
     (c"put", c"(JJJ[BII)Z", store::put as _),
-    (c"putObject", c"(JJJLjava/lang/Object;JI)Z", store::put_object as _),
+    (c"putObject", c"(JJJLjava/util/function/LongBinaryOperator;JI)Z", store::put_object as _),
     (c"get", c"(JJ)[B", store::get as _),
     (c"getObject", c"(JJ)Ljava/lang/Object;", store::get_object as _),
     (c"pin", c"(JJ)J", store::pin as _),
@@ -68,5 +68,5 @@ pub const NATIVES: &[(&CStr, &CStr, *mut c_void)] = &[
     (c"append", c"(J[BII)Z", store::append as _),
     (c"reserve", c"(JJ)Z", store::reserve as _),
     (c"finish", c"(J)Z", store::finish as _),
-    (c"finishObject", c"(JLjava/lang/Object;J)Z", store::finish_object as _),
+    (c"finishObject", c"(JLjava/util/function/LongBinaryOperator;J)Z", store::finish_object as _),
 ];

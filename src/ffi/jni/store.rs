@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use super::boundary::{Static, granted, guard, unless_refused};
 use super::callbacks::{Callback, Operator};
-use super::env::{AnyObject, ByteArray, Env, Local};
+use super::env::{ByteArray, Env, Local};
 use super::memory::{block_bytes, java_length};
-use super::vm::Global;
 use crate::error::Error;
 use crate::ffi::convert::{self, size};
 use crate::ffi::handles;
@@ -66,13 +65,14 @@ pub extern "system" fn put_object(
     handle: u64,
     block: u64,
     group: u64,
-    object: Local,
+    object: Operator,
     bytes: i64,
     mode: i32,
 ) -> bool {
     guard(env, || {
+        let object = StoredObject(Callback::new(env, &object)?);
         let (mode, bytes) = (convert::mode(mode)?, size("size", bytes)?);
-        granted(store(handle)?.put_object(mode, block, group, Global::new(env, &object)?, bytes))
+        granted(store(handle)?.put_object(mode, block, group, object, bytes))
     })
 }
 
@@ -94,8 +94,18 @@ pub extern "system" fn get<'f>(
     })
 }
 
-fn java_object<'f>(env: Env<'f>, pin: &Pin) -> Option<Local<'f>> {
-    pin.object::<Global<AnyObject>>()?.get(env)
+/// A `dev.memledger.StoredObject`, which Java keeps until it is called.
+struct StoredObject(Callback);
+
+impl Drop for StoredObject {
+    fn drop(&mut self) {
+        // If this fails, the object goes with its store's wrapper.
+        let _ = self.0.call(0, 0);
+    }
+}
+
+fn java_object<'f>(env: Env<'f>, pin: &Pin) -> Option<Operator<'f>> {
+    pin.object::<StoredObject>()?.0.get(env)
 }
 
 pub extern "system" fn get_object<'f>(
@@ -103,7 +113,7 @@ pub extern "system" fn get_object<'f>(
     _: Static,
     handle: u64,
     block: u64,
-) -> Option<Local<'f>> {
+) -> Option<Operator<'f>> {
     guard(env, || {
         Ok(store(handle)?
             .pin(block)?
@@ -118,7 +128,11 @@ pub extern "system" fn pin(env: Env, _: Static, handle: u64, block: u64) -> u64 
     })
 }
 
-pub extern "system" fn pinned_object<'f>(env: Env<'f>, _: Static, pin: u64) -> Option<Local<'f>> {
+pub extern "system" fn pinned_object<'f>(
+    env: Env<'f>,
+    _: Static,
+    pin: u64,
+) -> Option<Operator<'f>> {
     guard(env, || Ok(java_object(env, &handles::get(pin)?)))
 }
 
@@ -179,11 +193,14 @@ pub extern "system" fn finish_object(
     env: Env,
     _: Static,
     unroll: u64,
-    object: Local,
+    object: Operator,
     bytes: i64,
 ) -> bool {
     guard(env, || {
-        let (object, bytes) = (Global::new(env, &object)?, size("size", bytes)?);
+        let (object, bytes) = (
+            StoredObject(Callback::new(env, &object)?),
+            size("size", bytes)?,
+        );
         granted(with_unroll(unroll, |unroll| {
             unroll.finish_object(object, bytes)
         }))

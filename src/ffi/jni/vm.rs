@@ -225,22 +225,30 @@ impl<'frame> Env<'frame> {
 
     /// Calls `LockSupport.unpark`, ignoring its failure.
     pub fn unpark(self, thread: &Global<Thread>) {
-        let Vm {
-            lock_support,
-            unpark,
-            ..
-        } = vm();
-        // SAFETY: the class has this method, and the argument is of its signature.
+        self.call_unpark(thread.0);
+        self.discard_exception();
+    }
+
+    /// Throws a `StackOverflowError` unless there is room to call Java from here, and so for our
+    /// caller to make a few calls of its own.
+    pub fn check_stack(self) -> Result<(), Thrown> {
+        self.call_unpark(null_mut());
+        self.catch().map_or(Ok(()), |error| Err(self.throw(&error)))
+    }
+
+    /// Does nothing with null.
+    fn call_unpark(self, thread: jobject) {
+        let (class, method) = (vm().lock_support.0, vm().unpark);
+        // SAFETY: the class has this method, and the argument is null or a thread.
         unsafe {
             jni!(
                 self,
                 CallStaticVoidMethodA,
-                lock_support.0,
-                *unpark,
-                &jvalue { l: thread.0 }
+                class,
+                method,
+                &jvalue { l: thread }
             )
         };
-        self.discard_exception();
     }
 
     pub fn discard_exception(self) {

@@ -45,10 +45,12 @@ pub fn timeout(nanos: i64) -> Option<Duration> {
 }
 
 /// The result, or the complement of a handle for [`resume`], which is negative.
-pub fn answer(progress: Progress, purpose: Purpose) -> Result<i64> {
+pub fn answer(env: Env, progress: Progress, purpose: Purpose) -> Result<i64> {
     match progress {
         Progress::Done(bytes) => purpose.fulfil(bytes),
         Progress::Pending(request) => {
+            // If Java's stack overflowed before it could free the handle, the task would wait for ever.
+            env.check_stack()?;
             let pending = Pending {
                 request,
                 purpose,

@@ -2,6 +2,8 @@ package dev.memledger;
 
 import java.lang.ref.Reference;
 import java.util.Objects;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 
 /**
  * A cache of blocks in a manager's storage memory, as Spark's {@code MemoryStore}. It evicts the
@@ -15,12 +17,14 @@ public final class BlockStore implements AutoCloseable {
   private final MemoryManager manager;
 
   private final Callback evicted;
+  private final Set<StoredObject> objects = ConcurrentHashMap.newKeySet();
   private final long handle;
   private final Lifetime lifetime;
 
   BlockStore(MemoryManager manager, long managerHandle, EvictionListener listener) {
     this.manager = manager;
-    this.evicted = listener == null ? null : (block, pin) -> listener.evicted(block, new Pin(pin));
+    this.evicted =
+        listener == null ? null : (block, pin) -> listener.evicted(block, new Pin(this, pin));
     this.handle = Native.newStore(managerHandle, evicted);
     this.lifetime = new Lifetime(this, handle);
   }
@@ -53,9 +57,9 @@ public final class BlockStore implements AutoCloseable {
    * @throws IllegalArgumentException if the block is already present
    */
   public boolean putObject(long blockId, long group, Object value, long size, MemoryMode mode) {
-    Objects.requireNonNull(value, "value");
+    int modeCode = mode.ordinal();
     try {
-      return Native.putObject(handle, blockId, group, value, size, mode.ordinal());
+      return Native.putObject(handle, blockId, group, keep(value), size, modeCode);
     } finally {
       Reference.reachabilityFence(this);
     }
@@ -97,7 +101,7 @@ public final class BlockStore implements AutoCloseable {
    */
   public Object getObject(long blockId) {
     try {
-      return Native.getObject(handle, blockId);
+      return StoredObject.valueOf(Native.getObject(handle, blockId));
     } finally {
       Reference.reachabilityFence(this);
     }
@@ -107,7 +111,7 @@ public final class BlockStore implements AutoCloseable {
   public Pin pin(long blockId) {
     try {
       long pin = Native.pin(handle, blockId);
-      return pin == 0 ? null : new Pin(pin);
+      return pin == 0 ? null : new Pin(this, pin);
     } finally {
       Reference.reachabilityFence(this);
     }
@@ -146,5 +150,9 @@ public final class BlockStore implements AutoCloseable {
   @Override
   public void close() {
     lifetime.end();
+  }
+
+  StoredObject keep(Object value) {
+    return new StoredObject(value, objects);
   }
 }

@@ -433,7 +433,7 @@ public final class MemoryManager implements AutoCloseable {
   @Override
   public void close() {
     lifetime.end();
-    consumers.clear();
+    consumers.closeAll();
     BlockStore open = store;
     if (open != null) {
       open.close();

@@ -132,7 +132,7 @@ final class Native {
   static native boolean put(long store, long block, long group, byte[] bytes, int from, int length);
 
   static native boolean putObject(
-      long store, long block, long group, Object value, long size, int mode);
+      long store, long block, long group, LongBinaryOperator value, long size, int mode);
 
   static native byte[] get(long store, long block);
 
@@ -156,5 +156,5 @@ final class Native {
 
   static native boolean finish(long unroll);
 
-  static native boolean finishObject(long unroll, Object value, long size);
+  static native boolean finishObject(long unroll, LongBinaryOperator value, long size);
 }

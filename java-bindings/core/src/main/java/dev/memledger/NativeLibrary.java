@@ -22,7 +22,7 @@ final class NativeLibrary {
   private static final String PATH_PROPERTY = "memledger.library.path";
   private static final String DIRECTORY_PROPERTY = "memledger.tmpdir";
 
-  private static final int OTHERS_MAY_WRITE = 0002;
+  private static final int OTHERS_MAY_WRITE = 0022;
   private static final int STICKY = 01000;
 
   private static boolean loaded;
@@ -44,6 +44,7 @@ final class NativeLibrary {
         loadFromJar(notInstalled);
       }
     }
+    Waiting.result(0); // Loads the class now. With a request pending, that must not fail.
     loaded = true;
   }
 
@@ -126,11 +127,11 @@ final class NativeLibrary {
   private static Path firstSafe(Path... directories) throws IOException {
     for (Path directory : directories) {
       int mode = (Integer) Files.getAttribute(directory, "unix:mode");
-      if ((mode & (OTHERS_MAY_WRITE | STICKY)) != OTHERS_MAY_WRITE) {
+      if ((mode & OTHERS_MAY_WRITE) == 0 || (mode & STICKY) != 0) {
         return directory;
       }
     }
-    throw new IOException("any user could replace a file there, as it has no sticky bit");
+    throw new IOException("other users could replace a file there, as it has no sticky bit");
   }
 
   private static UnsatisfiedLinkError failure(String message, Throwable cause) {

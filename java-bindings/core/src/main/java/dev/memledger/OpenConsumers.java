@@ -32,7 +32,12 @@ final class OpenConsumers {
     return byTask.remove(taskId);
   }
 
-  void clear() {
-    byTask.clear();
+  void closeAll() {
+    for (Long taskId : byTask.keySet()) {
+      Set<MemoryConsumer> consumers = byTask.remove(taskId);
+      if (consumers != null) {
+        consumers.forEach(MemoryConsumer::close);
+      }
+    }
   }
 }

@@ -1,5 +1,6 @@
 package dev.memledger;
 
+import java.lang.ref.Reference;
 import java.nio.ByteBuffer;
 import java.util.Objects;
 
@@ -12,9 +13,11 @@ import java.util.Objects;
  * checks.
  */
 public final class Pin implements AutoCloseable {
+  private final BlockStore store;
   private final long handle;
 
-  Pin(long handle) {
+  Pin(BlockStore store, long handle) {
+    this.store = store;
     this.handle = handle;
   }
 
@@ -25,7 +28,11 @@ public final class Pin implements AutoCloseable {
 
   /** Returns the object given to {@link BlockStore#putObject}, or null for any other block. */
   public Object object() {
-    return Native.pinnedObject(handle);
+    try {
+      return StoredObject.valueOf(Native.pinnedObject(handle));
+    } finally {
+      Reference.reachabilityFence(store); // It keeps the object.
+    }
   }
 
   /**

@@ -60,9 +60,8 @@ public final class Unroll implements AutoCloseable {
 
   /** Stores the object that was built, whose exact size may still need more memory. */
   public boolean finishObject(Object value, long size) {
-    Objects.requireNonNull(value, "value");
     try {
-      return Native.finishObject(handle, value, size);
+      return Native.finishObject(handle, store.keep(value), size);
     } finally {
       Reference.reachabilityFence(this);
     }

@@ -14,6 +14,7 @@ import static org.junit.jupiter.api.Assertions.assertThrows;
 
 import java.io.IOException;
 import java.nio.file.Path;
+import java.time.Duration;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.atomic.AtomicBoolean;
 import org.junit.jupiter.api.Test;
@@ -163,5 +164,37 @@ class HardCasesTest {
     };
     var failure = assertThrows(AssertionError.class, () -> Jvm.run(Misuse.class, logging));
     assertContains(failure.getMessage(), "NoJniWarnings.afterEach", "without checking exceptions");
+  }
+
+  static final class WaitOnAFullStack {
+    private static void waitFromTheBottom(MemoryManager manager) throws InterruptedException {
+      try {
+        waitFromTheBottom(manager);
+      } catch (StackOverflowError full) {
+        try {
+          manager.acquireExecutionMemory(400, 2, OFF_HEAP, BRIEF);
+        } catch (MemoryTimeoutException expected) {
+          return;
+        }
+      }
+    }
+
+    private static final Duration BRIEF = Duration.ofMillis(1);
+
+    public static void main(String[] args) throws InterruptedException {
+      MemoryManager manager = newManager();
+      manager.acquireExecutionMemory(1100, 1, OFF_HEAP);
+      // The JDK's own classes do not survive being initialised on a full stack.
+      assertThrows(
+          MemoryTimeoutException.class,
+          () -> manager.acquireExecutionMemory(400, 2, OFF_HEAP, BRIEF));
+      waitFromTheBottom(manager);
+      assertEquals(100, manager.acquireExecutionMemory(100, 1, OFF_HEAP));
+    }
+  }
+
+  @Test
+  void aWaitThatOverflowsTheStackLeavesNoWaiterBehind() throws Exception {
+    assertEquals("", Jvm.run(WaitOnAFullStack.class));
   }
 }

@@ -8,6 +8,7 @@ import static dev.memledger.Fixtures.newManager;
 import static dev.memledger.MemoryMode.OFF_HEAP;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.io.IOException;
 import java.lang.management.ManagementFactory;
@@ -154,5 +155,37 @@ class LifetimeTest {
     // Without a compiler, whose threads hold references of their own.
     assertEquals(
         "", Jvm.run(Churn.class, "-Xint", "-Drounds=" + Integer.getInteger("rounds", 20_000)));
+  }
+
+  @Test
+  void aManagerThatIsNeverClosedIsFreedThoughAStoredObjectRefersToIt() throws Exception {
+    MemoryManager manager = Fixtures.newManager();
+    manager.newStore().putObject(1, 0, manager, 100, OFF_HEAP);
+    long handle = peek(manager);
+    manager = null;
+    collectUntil("it is freed", () -> fails(() -> Native.pageSize(handle)));
+  }
+
+  @Test
+  void aStoredObjectLastsAsLongAsItsBlockOrItsPin() {
+    try (MemoryManager manager = Fixtures.newManager()) {
+      BlockStore store = manager.newStore();
+      store.putObject(1, 0, new Object(), 100, OFF_HEAP);
+      WeakReference<Object> stored = new WeakReference<>(store.getObject(1));
+      try (Pin pin = store.pin(1)) {
+        store.remove(1);
+        System.gc();
+        assertEquals(Object.class, pin.object().getClass());
+      }
+      collectUntil("it is collected", () -> stored.get() == null);
+    }
+  }
+
+  @Test
+  void closingAManagerEndsItsPages() {
+    MemoryManager manager = Fixtures.newManager();
+    Page page = manager.newConsumer(1, OFF_HEAP, "sort").allocatePage(8);
+    manager.close();
+    assertTrue(fails(() -> page.getLong(0)));
   }
 }
