@@ -21,7 +21,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     if env::var("CARGO_CFG_TARGET_OS")? == "linux" {
         // -Bsymbolic keeps this copy's function table out of another copy. nodelete keeps the
         // code mapped for threads that still have thread-local state to destroy.
-        println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,{SONAME},-Bsymbolic,-z,nodelete");
+        // Not rustc-cdylib-link-arg: Cargo would give this soname to dependent libraries too.
+        println!("cargo::rustc-link-arg=-Wl,-soname,{SONAME},-Bsymbolic,-z,nodelete");
 
         // A program linked against the build directory looks for the soname there.
         let profile = out.ancestors().nth(3).ok_or("OUT_DIR is too shallow")?;

@@ -102,6 +102,11 @@ rust_from_the_packaged_crate() {
     before=$(fingerprint "$work/crate")
     rust_program from-the-crate --path "$work/crate"
     [[ $(fingerprint "$work/crate") == "$before" ]] || fail "the build wrote into the crate's source"
+
+    echo 'pub use memledger::Manager;' >"$work/from-the-crate/src/lib.rs"
+    (cd "$work/from-the-crate" && cargo rustc --quiet --lib --crate-type cdylib --target-dir "$work/target")
+    readelf -d "$work/target/debug/libfrom_the_crate.so" >"$work/engine.txt"
+    ! grep SONAME "$work/engine.txt" || fail "an engine that uses the crate takes its soname"
 }
 
 rust_from_git() {
