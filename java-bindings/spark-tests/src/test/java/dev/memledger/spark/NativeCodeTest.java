@@ -11,6 +11,7 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
@@ -114,25 +115,27 @@ class NativeCodeTest {
   }
 
   @Test
-  void nativeBytesShowInTheGaugesAndTheEventLog() throws Exception {
-    Map<String, Long> gauges =
-        inTask(
-            spark,
-            task -> {
-              long id = task.taskAttemptId();
-              Engine.acquire(MemledgerPlugin.handle(), id, 1_234_567);
-              awaitTwoPolls();
-              Map<String, Long> whileHeld = Sparks.gauges();
-              SparkEnv.get()
-                  .memoryManager()
-                  .releaseExecutionMemory(1_234_567, id, MemoryMode.OFF_HEAP);
-              return whileHeld;
-            });
-    spark.close();
+  void nativeBytesShowInTheGauges() {
+    Map<String, Long> gauges = gaugesWhileNativeCodeHolds(1_234_567);
 
     assertEquals(16 * MIB, gauges.get("offHeap.execution.size"));
     assertEquals(1_234_567, gauges.get("offHeap.execution.used"));
     assertEquals(1_234_567, gauges.get("offHeap.execution.peak"));
+  }
+
+  @Test
+  void nativeBytesShowInTheExecutorMetricsAndTheEventLog() throws Exception {
+    TaskEnds tasks = TaskEnds.from(spark);
+    Sparks.await(
+        "Spark to poll while a task holds the bytes",
+        () -> {
+          gaugesWhileNativeCodeHolds(1_234_567);
+          return tasks.all().stream()
+              .anyMatch(
+                  end -> end.taskExecutorMetrics().getMetricValue("OffHeapExecutionMemory") > 0);
+        });
+    spark.close();
+
     try (Stream<Path> files = Files.list(eventLogs)) {
       Path log = files.filter(file -> !file.toString().endsWith(".crc")).findAny().orElseThrow();
       assertTrue(Files.readString(log).contains("\"OffHeapExecutionMemory\":1234567"));
@@ -142,14 +145,19 @@ class NativeCodeTest {
   @Test
   void theUiShowsTheLedgersStorage() {
     TaskEnds events = TaskEnds.from(spark);
-    TightJobs.fillCache(spark, StorageLevel.OFF_HEAP());
+    // These fit. Spark does not tell its UI of a block that comes back from disk.
+    spark
+        .parallelize(List.of(1, 2, 3), 3)
+        .map(n -> new byte[n << 20])
+        .persist(StorageLevel.OFF_HEAP())
+        .count();
     long booked = Sparks.gauges().get("offHeap.storage.used");
     events.all();
 
     ExecutorSummary driver = spark.sc().statusStore().executorSummary("driver");
 
     assertEquals(ON_HEAP + OFF_HEAP, driver.maxMemory());
-    assertTrue(booked > 16 * MIB);
+    assertTrue(booked > 6 * MIB);
     assertEquals(booked, driver.memoryMetrics().get().usedOffHeapStorageMemory());
   }
 
@@ -159,25 +167,16 @@ class NativeCodeTest {
         task -> Engine.borrowOnNewThread(MemledgerPlugin.handle(), task.taskAttemptId(), bytes));
   }
 
-  /** The second change of the polled figure shows that the poll of the first has finished. */
-  private static void awaitTwoPolls() {
-    MemoryManager manager = SparkEnv.get().memoryManager();
-    for (long marker : new long[] {1, 2}) {
-      manager.acquireExecutionMemory(marker, -1, MemoryMode.ON_HEAP);
-      Sparks.await("a poll", () -> polled("OnHeapExecutionMemory") == marker);
-      manager.releaseAllExecutionMemoryForTask(-1);
-    }
-  }
-
-  private static long polled(String metric) {
-    return (Long)
-        SparkEnv.get()
-            .metricsSystem()
-            .getSourcesByName("ExecutorMetrics")
-            .head()
-            .metricRegistry()
-            .getGauges()
-            .get(metric)
-            .getValue();
+  private Map<String, Long> gaugesWhileNativeCodeHolds(long bytes) {
+    return inTask(
+        spark,
+        task -> {
+          long id = task.taskAttemptId();
+          Engine.acquire(MemledgerPlugin.handle(), id, bytes);
+          Thread.sleep(20);
+          Map<String, Long> gauges = Sparks.gauges();
+          SparkEnv.get().memoryManager().releaseExecutionMemory(bytes, id, MemoryMode.OFF_HEAP);
+          return gauges;
+        });
   }
 }
