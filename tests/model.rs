@@ -134,8 +134,10 @@ fn a_waiter_against_a_release() {
         let waiter = spawn(&manager, |manager| {
             manager.acquire_execution(OFF, 2, 300, None)
         });
-        manager.release_execution(OFF, 1, 100).unwrap();
-        manager.release_execution(OFF, 1, 100).unwrap();
+        // Enough calls that a lease would open for the last ones, if it were allowed to.
+        for _ in 0..8 {
+            manager.release_execution(OFF, 1, 25).unwrap();
+        }
         assert_eq!(waiter.join().unwrap().unwrap(), 300);
     });
 }
@@ -295,6 +297,22 @@ fn a_spill_against_a_spill() {
         };
         let first = spawn(&manager, request);
         let _held = (request(&manager), first.join().unwrap());
+    });
+}
+
+#[test]
+fn a_fruitless_spill_against_its_waiter() {
+    model(|manager| {
+        let stuck = Consumer::with_spill(&manager, OFF, 1, "stuck", |_, _| Ok(())).unwrap();
+        stuck.acquire(1200, Grant::Whole, None).unwrap();
+        let [first, second] =
+            ["first", "second"].map(|name| Consumer::new(&manager, OFF, 1, name).unwrap());
+        let shared = ConsumerRef::clone(&first);
+        let other = thread::spawn(move || shared.acquire(300, Grant::Partial, None).unwrap());
+        assert_eq!(
+            second.acquire(300, Grant::Partial, None).unwrap() + other.join().unwrap(),
+            0
+        );
     });
 }
 
