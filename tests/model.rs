@@ -134,11 +134,24 @@ fn a_waiter_against_a_release() {
         let waiter = spawn(&manager, |manager| {
             manager.acquire_execution(OFF, 2, 300, None)
         });
-        // Enough calls that a lease would open for the last ones, if it were allowed to.
-        for _ in 0..8 {
-            manager.release_execution(OFF, 1, 25).unwrap();
-        }
+        manager.release_execution(OFF, 1, 100).unwrap();
+        manager.release_execution(OFF, 1, 100).unwrap();
         assert_eq!(waiter.join().unwrap().unwrap(), 300);
+    });
+}
+
+#[test]
+fn a_waiter_against_a_task_that_could_get_a_lease() {
+    model(|manager| {
+        ask(&manager, 1, 1000);
+        ask(&manager, 3, 50);
+        let waiter = spawn(&manager, |manager| {
+            manager.acquire_execution(OFF, 2, 200, None)
+        });
+        // These wake nobody, and are enough to outlast the pause in leasing.
+        let more: u64 = (0..6).map(|_| ask(&manager, 3, 1)).sum();
+        manager.release_execution(OFF, 3, 50 + more).unwrap();
+        assert_eq!(waiter.join().unwrap().unwrap(), 200);
     });
 }
 
