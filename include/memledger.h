@@ -205,6 +205,7 @@ typedef struct mm_api {
   mm_status (*mm_describe)(mm_handle mm, const char **text);
   mm_status (*mm_explain_task)(mm_handle mm, mm_mode mode, int64_t task, const char **text);
   mm_status (*mm_explain_storage)(mm_handle mm, mm_mode mode, const char **text);
+  mm_status (*mm_holders)(mm_handle mm, mm_mode mode, const char **text);
   mm_status (*mm_consumer_new)(mm_handle mm,
                                mm_mode mode,
                                int64_t task,
@@ -652,6 +653,12 @@ mm_status mm_explain_task(mm_handle mm, mm_mode mode, int64_t task, const char *
  * was. It lasts as mm_snapshot's does.
  */
 mm_status mm_explain_storage(mm_handle mm, mm_mode mode, const char **text);
+
+/**
+ * Writes to `*text` the largest holders of execution memory, as an explanation lists them, or ""
+ * if there are none. It lasts as mm_snapshot's does.
+ */
+mm_status mm_holders(mm_handle mm, mm_mode mode, const char **text);
 
 /**
  * Books storage for `block`, borrowing from execution and then evicting if need be. Answers

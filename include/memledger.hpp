@@ -313,6 +313,7 @@ public:
   std::string explain_storage(Mode mode) const {
     return detail::text(mm_explain_storage, handle_, detail::c(mode));
   }
+  std::string holders(Mode mode) const { return detail::text(mm_holders, handle_, detail::c(mode)); }
 };
 
 class Manager : public detail::Owned<ManagerRef, mm_free> {

@@ -15,7 +15,7 @@
 //! let Err(Error::Refused(why)) = sort.acquire(32 << 20, Grant::Whole, None) else {
 //!     panic!("80 MiB do not fit");
 //! };
-//! assert_eq!(why.holders[0].who.to_string(), r#"consumer "join" of task 1"#);
+//! assert_eq!(why.holders.largest[0].who.to_string(), r#"consumer "join" of task 1"#);
 //! # Ok::<(), Error>(())
 //! ```
 //!

@@ -327,8 +327,7 @@ impl Attempt {
             found,
             outcome,
             pressure: book.ledger.execution_pressure(self.missing(), taker),
-            holders: Vec::new(),
-            other_holders: 0,
+            holders: Default::default(),
             spills: self
                 .spilling
                 .take()

@@ -11,8 +11,8 @@ use crate::error::Result;
 use crate::ledger::Ledger;
 use crate::mode::{Mode, Pool};
 use crate::report::{
-    ConsumerSnapshot, Explanation, Holder, Metrics, ModeMetrics, ModeSnapshot, PoolInfo, Snapshot,
-    TaskSnapshot, WaiterSnapshot,
+    ConsumerSnapshot, Explanation, Holder, Holders, Metrics, ModeMetrics, ModeSnapshot, PoolInfo,
+    Snapshot, TaskSnapshot, WaiterSnapshot,
 };
 
 impl Manager {
@@ -90,6 +90,11 @@ impl Manager {
             .storage_shortfall
             .clone()
             .map(|shortfall| book.with_holders(shortfall)))
+    }
+
+    /// The largest holders of execution memory, for a host that explains a refusal of its own.
+    pub fn holders(&self, mode: Mode) -> Result<Holders> {
+        Ok(self.lock()?.book(mode).holders())
     }
 
     pub(crate) fn explain(&self, mode: Mode, id: AccountId) -> Result<Option<Explanation>> {
@@ -198,6 +203,13 @@ impl Book {
 
     /// Completes an explanation with the largest holders of this moment.
     pub fn with_holders(&self, shortfall: Explanation) -> Explanation {
+        Explanation {
+            holders: self.holders(),
+            ..shortfall
+        }
+    }
+
+    fn holders(&self) -> Holders {
         let mut largest: Vec<(Reading, Option<i64>, &Account)> =
             Vec::with_capacity(Explanation::LISTED + 1);
         let mut count = 0;
@@ -218,10 +230,9 @@ impl Book {
             peak: reading.peak,
             can_spill: account.can_spill(),
         };
-        Explanation {
-            other_holders: count - largest.len(),
-            holders: largest.into_iter().map(holder).collect(),
-            ..shortfall
+        Holders {
+            others: count - largest.len(),
+            largest: largest.into_iter().map(holder).collect(),
         }
     }
 }

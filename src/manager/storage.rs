@@ -128,8 +128,7 @@ impl Locked<'_> {
             found: book.ledger.storage_free(book.evictions.claims_of_others()),
             outcome: Outcome::Refused,
             pressure: book.ledger.storage_pressure(bytes),
-            holders: Vec::new(),
-            other_holders: 0,
+            holders: Default::default(),
             spills: Vec::new(),
         };
         book.storage_shortfall = Some(shortfall.clone());

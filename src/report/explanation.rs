@@ -21,11 +21,9 @@ pub struct Explanation {
     pub outcome: Outcome,
     /// The limit that bound, and the pools at that moment.
     pub pressure: Pressure,
-    /// The largest holders of execution memory, largest first. In an error they are those of
+    /// Who holds execution memory. In an error they are those of
     /// the moment of failure; in an explanation asked for later, those of that later moment.
-    pub holders: Vec<Holder>,
-    /// How many smaller holders are left out.
-    pub other_holders: usize,
+    pub holders: Holders,
     /// Who was asked to spill, in order.
     pub spills: Vec<SpillRecord>,
 }
@@ -87,6 +85,15 @@ pub struct Pressure {
     pub unmanaged: u64,
 }
 
+/// The largest holders of one mode's execution memory. `Display` gives a line for each.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Holders {
+    /// Largest first.
+    pub largest: Vec<Holder>,
+    /// How many smaller ones are left out.
+    pub others: usize,
+}
+
 /// A holder of execution memory.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Holder {
@@ -131,10 +138,7 @@ impl fmt::Display for Explanation {
         }?;
         writeln!(f, "{}", self.pressure)?;
 
-        if !self.holders.is_empty() {
-            writeln!(f, "Largest holders:")?;
-            write_list(f, &self.holders, self.other_holders)?;
-        }
+        write!(f, "{}", self.holders)?;
         if !self.spills.is_empty() {
             let listed = self.spills.len().min(Self::LISTED);
             writeln!(f, "Asked to spill:")?;
@@ -216,6 +220,15 @@ impl fmt::Display for Pressure {
             write!(f, ", less {} of unmanaged memory", Size(self.unmanaged))?;
         }
         write!(f, ".")
+    }
+}
+
+impl fmt::Display for Holders {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.largest.is_empty() {
+            writeln!(f, "Largest holders:")?;
+        }
+        write_list(f, &self.largest, self.others)
     }
 }
 

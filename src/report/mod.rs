@@ -12,7 +12,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 pub use crate::config::Policy;
-pub use explanation::{Explanation, Holder, Limit, Outcome, Pressure, SpillRecord};
+pub use explanation::{Explanation, Holder, Holders, Limit, Outcome, Pressure, SpillRecord};
 pub use leaks::{Leak, TaskReport};
 pub use snapshot::{
     ConsumerSnapshot, Counters, Metrics, ModeMetrics, ModeSnapshot, PoolInfo, Snapshot,

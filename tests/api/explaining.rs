@@ -98,7 +98,7 @@ fn tasks_and_blocks_get_explanations_too() {
     let Err(Error::TimedOut(why)) = manager.acquire_execution(OFF, 2, 10, NO_WAIT) else {
         panic!("nothing is free");
     };
-    assert_eq!(why.holders[0].who, Who::Task { task: 1 });
+    assert_eq!(why.holders.largest[0].who, Who::Task { task: 1 });
     manager.acquire_storage(OFF, 7, 10).unwrap_err();
     assert_eq!(
         manager.explain_storage(OFF).unwrap().unwrap().who,

@@ -57,6 +57,8 @@ static void storage_borrows_free_execution_memory_and_no_more(void) {
   FAILS(mm_acquire_storage(mm, MM_OFF_HEAP, 33, 1), MM_REFUSED, "block 33");
   OK(mm_explain_storage(mm, MM_OFF_HEAP, &text));
   SAYS(text, "block 33");
+  OK(mm_holders(mm, MM_OFF_HEAP, &text));
+  SAYS(text, "Largest holders:\n  task ");
   OK(mm_release_unroll(mm, MM_OFF_HEAP, 300));
   OK(mm_release_storage(mm, MM_OFF_HEAP, 100));
   EQUAL(used(mm, MM_STORAGE), 500);

@@ -67,6 +67,7 @@ static void is_no_manager(mm_handle h, const char *cause) {
   BAD(mm_describe(h, &text));
   BAD(mm_explain_task(h, MM_OFF_HEAP, 1, &text));
   BAD(mm_explain_storage(h, MM_OFF_HEAP, &text));
+  BAD(mm_holders(h, MM_OFF_HEAP, &text));
   BAD(mm_consumer_new(h, MM_OFF_HEAP, 1, "", spill, &unused, count_drop, &out));
   BAD(mm_owner_new(h, MM_OFF_HEAP, "", &out));
   BAD(mm_store_new(h, see_block, &unused, count_drop, &out));
@@ -158,6 +159,7 @@ static void a_null_pointer_is_an_error(void) {
   INVALID(mm_describe(mm, NULL));
   INVALID(mm_explain_task(mm, MM_OFF_HEAP, 1, NULL));
   INVALID(mm_explain_storage(mm, MM_OFF_HEAP, NULL));
+  INVALID(mm_holders(mm, MM_OFF_HEAP, NULL));
   INVALID(mm_consumer_new(mm, MM_OFF_HEAP, 1, NULL, spill, &unused, count_drop, &out));
   INVALID(mm_consumer_new(mm, MM_OFF_HEAP, 1, "", spill, &unused, count_drop, NULL));
   INVALID(mm_owner_new(mm, MM_OFF_HEAP, NULL, &out));
@@ -200,6 +202,7 @@ static void an_unknown_mode_pool_grant_or_format_is_an_error(void) {
     INVALID(mm_max_storage(mm, x, &n));
     INVALID(mm_explain_task(mm, x, 1, &text));
     INVALID(mm_explain_storage(mm, x, &text));
+    INVALID(mm_holders(mm, x, &text));
     INVALID(mm_consumer_new(mm, x, 1, "", spill, &unused, count_drop, &out));
     INVALID(mm_owner_new(mm, x, "", &out));
     INVALID(mm_store_put_object(store, x, 9, 0, &unused, 1, count_drop));

@@ -126,8 +126,21 @@ impl Ledger {
         (self.size(|out| (self.api.mm_consumer_usage)(consumer, out))).unwrap_or(0)
     }
 
-    pub fn peak(&self, consumer: mm_handle) -> usize {
-        (self.size(|out| (self.api.mm_consumer_peak)(consumer, out))).unwrap_or(0)
+    /// The largest holders in the whole ledger, as its explanations list them.
+    pub fn holders(&self) -> Result<String> {
+        match &self.host {
+            Host::Own(manager) => Ok(manager
+                .holders(Mode::OffHeap)
+                .map_err(external)?
+                .to_string()),
+            Host::Attached(manager) => {
+                let text = self.output(|out| (self.api.mm_holders)(*manager, MM_OFF_HEAP, out))?;
+                // SAFETY: it is a C string that lasts until this thread asks for another.
+                Ok(unsafe { CStr::from_ptr(text) }
+                    .to_string_lossy()
+                    .into_owned())
+            }
+        }
     }
 
     fn size(&self, call: impl FnOnce(Option<&mut MaybeUninit<i64>>) -> mm_status) -> Result<usize> {

@@ -1,6 +1,5 @@
 //! The `MemoryPool`.
 
-use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -17,8 +16,6 @@ use memledger::{Config, Manager, limits};
 use crate::ledger::{Ledger, external};
 use crate::parts::Role;
 use crate::registry::Registry;
-
-const LISTED_HOLDERS: usize = 5;
 
 /// Books each of DataFusion's consumers as a named off-heap consumer of one task.
 ///
@@ -37,7 +34,6 @@ pub struct MemledgerPool {
 }
 
 struct Member {
-    name: String,
     role: Role,
     /// `register` cannot fail, so its error waits here for `try_grow`.
     handle: Result<mm_handle, Arc<DataFusionError>>,
@@ -130,7 +126,7 @@ impl MemledgerPool {
         }
         Err(DataFusionError::ResourcesExhausted(format!(
             "consumer {:?} of task {} was refused {}: it holds {} of its {} part of the task's {} \
-             share ({peers} such consumers; those that cannot spill hold {}). Largest holders: {}",
+             share ({peers} such consumers; those that cannot spill hold {}).\n{}",
             reservation.consumer().name(),
             self.ledger.task,
             human_readable_size(additional),
@@ -138,32 +134,8 @@ impl MemledgerPool {
             human_readable_size(part_of(share)),
             human_readable_size(share),
             human_readable_size(unspillable),
-            self.largest_holders(&members),
+            self.ledger.holders()?.trim_end(),
         )))
-    }
-
-    fn largest_holders(&self, members: &HashMap<usize, Member>) -> String {
-        let mut holders: Vec<_> = (members.values())
-            .filter_map(|member| {
-                Some((
-                    self.usage(member),
-                    &member.name,
-                    member.handle.clone().ok()?,
-                ))
-            })
-            .filter(|&(held, ..)| held > 0)
-            .collect();
-        holders.sort_by_key(|&(held, name, _)| (Reverse(held), name));
-        let describe = |&(held, name, handle): &(usize, &String, mm_handle)| {
-            let peak = human_readable_size(self.ledger.peak(handle));
-            format!("{name:?} {} (peak {peak})", human_readable_size(held))
-        };
-        let listed: Vec<_> = holders.iter().take(LISTED_HOLDERS).map(describe).collect();
-        if listed.is_empty() {
-            "none".to_owned()
-        } else {
-            listed.join(", ")
-        }
     }
 
     #[cold]
@@ -194,7 +166,7 @@ impl MemoryPool for MemledgerPool {
         }
         let role = Role::of(consumer);
         self.peers[role as usize].fetch_add(1, Relaxed);
-        (self.members()).insert(consumer.id(), Member { name, role, handle });
+        (self.members()).insert(consumer.id(), Member { role, handle });
     }
 
     fn unregister(&self, consumer: &MemoryConsumer) {

@@ -127,6 +127,11 @@ pub struct mm_api {
         mode: mm_mode,
         text: Option<&mut MaybeUninit<*const c_char>>,
     ) -> mm_status,
+    pub mm_holders: extern "C" fn(
+        mm: mm_handle,
+        mode: mm_mode,
+        text: Option<&mut MaybeUninit<*const c_char>>,
+    ) -> mm_status,
     pub mm_consumer_new: unsafe extern "C" fn(
         mm: mm_handle,
         mode: mm_mode,
@@ -261,6 +266,7 @@ static API: mm_api = mm_api {
     mm_describe,
     mm_explain_task,
     mm_explain_storage,
+    mm_holders,
     mm_consumer_new,
     mm_owner_new,
     mm_consumer_acquire,

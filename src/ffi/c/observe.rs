@@ -200,3 +200,16 @@ pub extern "C" fn mm_explain_storage(
 ) -> mm_status {
     write_explanation(text, || manager(mm)?.explain_storage(convert::mode(mode)?))
 }
+
+/// Writes to `*text` the largest holders of execution memory, as an explanation lists them, or ""
+/// if there are none. It lasts as mm_snapshot's does.
+#[unsafe(no_mangle)]
+pub extern "C" fn mm_holders(
+    mm: mm_handle,
+    mode: mm_mode,
+    text: Option<&mut MaybeUninit<*const c_char>>,
+) -> mm_status {
+    write_text(text, || {
+        Ok(manager(mm)?.holders(convert::mode(mode)?)?.to_string())
+    })
+}

@@ -99,7 +99,7 @@ fn spillers_get_equal_parts_of_what_the_others_leave() {
     assert_eq!(fill(&first), 400);
     assert_refused(
         first.try_grow(1),
-        "Largest holders: \"first\" 400.0 B (peak 400.0 B), \"join\"",
+        "Largest holders:\n  consumer \"first\" of task 7: 400 B, peak 400 B",
     );
     assert_eq!(fill(&second), 400);
     drop(second);
