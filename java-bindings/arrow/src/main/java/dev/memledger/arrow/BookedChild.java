@@ -42,7 +42,7 @@ record BookedChild(Booking booking, BufferAllocator parent, BufferAllocator chil
   public BufferAllocator newChildAllocator(
       String name, AllocationListener listener, long initReservation, long maxAllocation) {
     BufferAllocator grandchild =
-        booking.admit(
+        booking.admitChild(
             child,
             initReservation,
             () -> child.newChildAllocator(name, listener, initReservation, maxAllocation));
@@ -71,7 +71,7 @@ record BookedChild(Booking booking, BufferAllocator parent, BufferAllocator chil
 
   @Override
   public boolean forceAllocate(long size) {
-    return booking.record(() -> child.forceAllocate(size));
+    return booking.force(Booking.STACK.getCallerClass(), () -> child.forceAllocate(size));
   }
 
   @Override

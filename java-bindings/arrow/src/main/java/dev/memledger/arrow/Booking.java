@@ -5,12 +5,14 @@ import dev.memledger.MemoryConsumer;
 import dev.memledger.MemoryRefusedException;
 import dev.memledger.MemoryTimeoutException;
 import dev.memledger.TaskCancelledException;
+import java.lang.StackWalker.Option;
 import java.util.Objects;
 import java.util.function.LongSupplier;
 import java.util.function.Supplier;
 import org.apache.arrow.memory.AllocationListener;
 import org.apache.arrow.memory.ArrowBuf;
 import org.apache.arrow.memory.BufferAllocator;
+import org.apache.arrow.memory.BufferLedger;
 import org.apache.arrow.memory.OutOfMemoryException;
 
 /**
@@ -23,7 +25,10 @@ import org.apache.arrow.memory.OutOfMemoryException;
  * <p>The ledger is never called under this object's lock, because its callbacks may free buffers.
  */
 final class Booking implements AllocationListener {
+  static final StackWalker STACK = StackWalker.getInstance(Option.RETAIN_CLASS_REFERENCE);
+
   private final MemoryConsumer consumer;
+  private volatile boolean hasReservations;
   private LongSupplier arrowCount;
 
   /** What the consumer holds for requests that have ended. */
@@ -42,6 +47,10 @@ final class Booking implements AllocationListener {
 
   /** Runs a request that takes {@code size} bytes from {@code allocator}, if the ledger agrees. */
   <T> T admit(BufferAllocator allocator, long size, Supplier<T> request) {
+    if (size > allocator.getHeadroom()) {
+      // Arrow will refuse it, unless its listener makes room. Nothing is to be evicted in vain.
+      return record(request);
+    }
     long price = beyondReservations(allocator, size);
     if (price > 0) {
       try {
@@ -67,6 +76,23 @@ final class Booking implements AllocationListener {
   ArrowBuf admitBuffer(BufferAllocator allocator, long size, Supplier<ArrowBuf> allocate) {
     long rounded = size > 0 ? allocator.getRoundingPolicy().getRoundedSize(size) : 0;
     return admit(allocator, rounded, allocate);
+  }
+
+  BufferAllocator admitChild(
+      BufferAllocator parent, long reservation, Supplier<BufferAllocator> create) {
+    if (reservation > 0) {
+      hasReservations = true;
+    }
+    return admit(parent, reservation, create);
+  }
+
+  /**
+   * Runs a {@code forceAllocate}. If it is the first half of a transfer, the release that follows
+   * settles both: booking the bytes twice meanwhile would take them from other tasks. But a release
+   * into a child's initial reservation tells nobody.
+   */
+  boolean force(Class<?> caller, Supplier<Boolean> change) {
+    return caller == BufferLedger.class && !hasReservations ? change.get() : record(change);
   }
 
   /** Runs a change that nobody may refuse, and books whatever it adds. */

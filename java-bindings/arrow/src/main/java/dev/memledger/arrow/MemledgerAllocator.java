@@ -46,7 +46,7 @@ public final class MemledgerAllocator extends RootAllocator {
   public BufferAllocator newChildAllocator(
       String name, AllocationListener listener, long initReservation, long maxAllocation) {
     BufferAllocator child =
-        booking.admit(
+        booking.admitChild(
             this,
             initReservation,
             () -> super.newChildAllocator(name, listener, initReservation, maxAllocation));
@@ -70,7 +70,7 @@ public final class MemledgerAllocator extends RootAllocator {
 
   @Override
   public boolean forceAllocate(long size) {
-    return booking.record(() -> super.forceAllocate(size));
+    return booking.force(Booking.STACK.getCallerClass(), () -> super.forceAllocate(size));
   }
 
   /** Every release in the tree that lowers the total ends here. */

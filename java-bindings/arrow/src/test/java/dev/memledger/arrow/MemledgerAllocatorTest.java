@@ -118,6 +118,24 @@ class MemledgerAllocatorTest {
   }
 
   @Test
+  void whatArrowsOwnLimitRefusesIsNeverAskedOfTheLedger() {
+    try (BufferAllocator small = root.newChildAllocator("small", 0, 1024)) {
+      assertThrows(OutOfMemoryException.class, () -> small.buffer(2048));
+      assertEquals(0, consumer.getPeak());
+    }
+  }
+
+  @Test
+  void aTransferDoesNotBookItsBytesTwice() {
+    try (BufferAllocator from = child(root, 0);
+        BufferAllocator to = child(root, 0);
+        ArrowBuf moved = transfer(transfer(from.buffer(4096), to), root)) {
+      assertBooked(moved.capacity());
+      assertEquals(4096, consumer.getPeak());
+    }
+  }
+
+  @Test
   void aFailedPhysicalAllocationBooksNothing() {
     try (MemoryManager vast = offHeap(1L << 61);
         MemoryConsumer owner = vast.newOwner(OFF_HEAP, "arrow");
