@@ -5,6 +5,8 @@
 .NOTPARALLEL:
 
 CARGO ?= cargo
+# The rules look for their outputs here, whatever the user has set.
+export CARGO_TARGET_DIR := $(CURDIR)/target
 LIBRARY_DIR := $(CURDIR)/target/release
 LIBRARY := $(LIBRARY_DIR)/libmemledger.so
 WARNINGS := -Wall -Wextra -Werror -pedantic

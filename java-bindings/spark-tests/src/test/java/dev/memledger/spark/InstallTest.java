@@ -8,6 +8,7 @@ import static org.junit.jupiter.api.Assertions.assertSame;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import java.io.FileNotFoundException;
 import java.lang.ref.WeakReference;
 import java.net.URL;
 import java.net.URLClassLoader;
@@ -157,11 +158,7 @@ class InstallTest {
     }
     assertThrows(IllegalStateException.class, MemledgerPlugin::handle);
     assertThrows(IllegalStateException.class, () -> Engine.acquire(firstHandle, 1, 1));
-    Sparks.await(
-        "the watcher's end",
-        () ->
-            Thread.getAllStackTraces().keySet().stream()
-                .noneMatch(thread -> thread.getName().startsWith("memledger")));
+    awaitTheWatchersEnd();
 
     try (JavaSparkContext spark = new JavaSparkContext(Sparks.withPlugin())) {
       assertEquals(0, SparkEnv.get().memoryManager().storageMemoryUsed());
@@ -188,5 +185,23 @@ class InstallTest {
         manager.offHeapStorageMemory(),
         manager.pageSizeBytes(),
         manager.tungstenMemoryMode());
+  }
+
+  @Test
+  void aContextThatFailsToStartLeavesNoLedgerRunning() {
+    var conf =
+        Sparks.withPlugin()
+            .set("spark.eventLog.enabled", "true")
+            .set("spark.eventLog.dir", "target/no-such-directory");
+    assertThrows(FileNotFoundException.class, () -> new JavaSparkContext(conf));
+    awaitTheWatchersEnd();
+  }
+
+  private static void awaitTheWatchersEnd() {
+    Sparks.await(
+        "the watcher's end",
+        () ->
+            Thread.getAllStackTraces().keySet().stream()
+                .noneMatch(thread -> thread.getName().startsWith("memledger")));
   }
 }

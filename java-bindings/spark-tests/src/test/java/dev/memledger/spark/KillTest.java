@@ -4,11 +4,14 @@ import static dev.memledger.spark.Sparks.MIB;
 import static dev.memledger.spark.Sparks.OFF_HEAP;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertInstanceOf;
+import static org.junit.jupiter.api.Assertions.assertThrows;
 
 import dev.memledger.MemoryManager;
 import dev.memledger.MemoryMode;
+import dev.memledger.TaskCancelledException;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicInteger;
+import org.apache.spark.SparkException;
 import org.apache.spark.TaskContext;
 import org.apache.spark.TaskKilled;
 import org.apache.spark.api.java.JavaSparkContext;
@@ -51,6 +54,21 @@ class KillTest {
     // The killed task no longer halves the hog's share.
     ledger.releaseExecutionMemory(MIB, HOG, MemoryMode.OFF_HEAP);
     assertEquals(MIB, ledger.acquireExecutionMemory(MIB, HOG, MemoryMode.OFF_HEAP));
+  }
+
+  @Test
+  void aTaskThatItsOwnCodeCancelsFailsInsteadOfBeingRetried() {
+    SparkException failure =
+        assertThrows(
+            SparkException.class,
+            () ->
+                Sparks.inTask(
+                    spark,
+                    task -> {
+                      MemledgerPlugin.ledger().cancelTask(task.taskAttemptId());
+                      return new JvmConsumer(task.taskMemoryManager()).acquireMemory(MIB);
+                    }));
+    assertInstanceOf(TaskCancelledException.class, failure.getCause());
   }
 
   @Test

@@ -139,7 +139,8 @@ final class MemledgerMemoryManager extends UnifiedMemoryManager
       unmanaged.update(mode);
       return ledger.acquireExecutionMemory(bytes, taskId, Modes.ofLedger(mode));
     } catch (TaskCancelledException e) {
-      throw new TaskKilledException(tasks.killReason(taskId).orElse(e.getMessage()));
+      // Spark retries a killed task without counting. One that its own code cancelled must fail.
+      throw tasks.killReason(taskId).<RuntimeException>map(TaskKilledException::new).orElse(e);
     } catch (IllegalStateException e) {
       requireStopped(e);
       throw new TaskKilledException("Spark is stopping");

@@ -70,29 +70,30 @@ public final class MemledgerPlugin implements SparkPlugin {
   }
 
   private static final class OnDriver implements DriverPlugin {
-    private ExecutorPlugin manager;
+    private SparkEnv env;
 
     @Override
     public Map<String, String> init(SparkContext spark, PluginContext context) {
-      if (spark.env().memoryManager() == null) {
+      env = spark.env();
+      if (env.memoryManager() == null) {
         // Spark 4 creates its manager after this call, and refuses to find one set.
         Installer.requireLibrary();
       } else {
-        manager = Installer.install(spark.env());
+        Installer.install(env);
       }
       return Map.of();
     }
 
     @Override
     public void registerMetrics(String appId, PluginContext context) {
-      manager = Installer.install(SparkEnv.get());
-      manager.init(context, Map.of());
+      Installer.install(env).init(context, Map.of());
     }
 
+    /** If Spark failed to start, the executor's half may be the one that installed the ledger. */
     @Override
     public void shutdown() {
-      if (manager != null) {
-        manager.shutdown();
+      if (env != null && Installer.isLedger(env.memoryManager())) {
+        ((ExecutorPlugin) env.memoryManager()).shutdown();
       }
     }
   }
