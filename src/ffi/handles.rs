@@ -104,7 +104,7 @@ static_array! {
 
 /// A thread's ids come in batches, so its handles stay in a shard that others seldom use.
 fn shard(id: Id) -> &'static Shard {
-    &SHARDS[(id.0.get() / Id::BATCH) as usize % SHARD_COUNT]
+    &SHARDS[(id.0.get() / Id::BATCH) as usize % SHARDS.len()]
 }
 
 /// The handle that the `T` with this id has, or would have. It is positive as a Java `long`.
