@@ -11,6 +11,27 @@ pub(crate) use {
 #[cfg(loom)]
 pub(crate) use model::*;
 
+/// Stands back after a collision, so that the winner makes several calls with the cache lines to
+/// itself. Trading the lines on every call is slower for both. It takes about a microsecond.
+#[inline(always)]
+pub(crate) fn back_off() {
+    const SPINS: u32 = if cfg!(loom) { 0 } else { 64 };
+    (0..SPINS).for_each(|_| std::hint::spin_loop());
+}
+
+/// Takes a lock that threads meet at often, and hold briefly.
+#[inline]
+pub(crate) fn lock_busy<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    #[cfg(not(loom))]
+    for _ in 0..8 {
+        if let Some(guard) = mutex.try_lock() {
+            return guard;
+        }
+        back_off();
+    }
+    mutex.lock()
+}
+
 /// Declares a static array whose elements all start as the given constant.
 macro_rules! static_array {
     ($(#[$doc:meta])* $name:ident: [$element:ty; $len:expr] = $new:expr) => {

@@ -9,7 +9,7 @@ use crate::id::Id;
 use crate::mode::Mode;
 use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, AtomicU64};
-use crate::sync::static_array;
+use crate::sync::{back_off, static_array};
 
 /// How far a window may reach above and below the holding at which it opens.
 pub(super) const REACH: u64 = (1 << 31) - 1;
@@ -117,9 +117,12 @@ impl Key {
                 };
                 // Release orders the reads above, and the peak, before a closing that comes after
                 // this swap. So the reads cannot have seen a later lease's fields.
-                match line.word.compare_exchange(word, next, AcqRel, Acquire) {
+                match line.word.compare_exchange(word, next, AcqRel, Relaxed) {
                     Ok(_) => return true,
-                    Err(changed) => word = changed,
+                    Err(_) => {
+                        back_off();
+                        word = line.word.load(Acquire);
+                    }
                 }
             }
         }

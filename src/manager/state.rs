@@ -10,7 +10,7 @@ use super::callback::{self, Evictor, StorageLock, TaskSpiller};
 use crate::error::{Error, Result};
 use crate::mode::Mode;
 use crate::report::Counters;
-use crate::sync::MutexGuard;
+use crate::sync::{MutexGuard, lock_busy};
 
 pub(super) struct State {
     pub books: [Book; 2],
@@ -49,7 +49,7 @@ pub(super) struct Locked<'a> {
 impl<'a> Locked<'a> {
     #[inline]
     pub fn new(manager: &'a Manager) -> Locked<'a> {
-        let guard = Some(manager.0.state.lock());
+        let guard = Some(lock_busy(&manager.0.state));
         Locked { manager, guard }
     }
 
@@ -57,7 +57,7 @@ impl<'a> Locked<'a> {
     pub fn unlocked<T>(&mut self, code: impl FnOnce(&Manager) -> T) -> T {
         self.unlock();
         let answer = code(self.manager);
-        self.guard = Some(self.manager.0.state.lock());
+        self.guard = Some(lock_busy(&self.manager.0.state));
         answer
     }
 

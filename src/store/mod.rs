@@ -6,6 +6,7 @@ mod lru;
 mod unroll;
 
 use std::any::Any;
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
@@ -16,7 +17,7 @@ use crate::error::{CallbackResult, Error, Result};
 use crate::manager::Manager;
 use crate::map::{self, Map};
 use crate::mode::Mode;
-use crate::sync::Mutex;
+use crate::sync::{Mutex, lock_busy};
 use block::{Booking, Contents};
 use lru::Lru;
 
@@ -124,7 +125,7 @@ impl Store {
         bytes: u64,
         make: impl FnOnce() -> Result<Contents>,
     ) -> Result<()> {
-        let arrival = Arrival::new(self.clone(), block, group)?;
+        let arrival = Arrival::new(Cow::Borrowed(self), block, group)?;
         self.0.manager.acquire_storage(mode, block, bytes)?;
         let booking = Booking {
             manager: self.0.manager.clone(),
@@ -168,7 +169,7 @@ impl fmt::Debug for Store {
 
 impl Shared {
     fn with_shelf<T>(&self, action: impl FnOnce(&mut Shelf) -> T) -> Result<T> {
-        match &mut *self.shelf.lock() {
+        match &mut *lock_busy(&self.shelf) {
             Some(shelf) => Ok(action(shelf)),
             None => Err(Error::Closed("block store")),
         }
@@ -189,15 +190,16 @@ impl Drop for Shared {
 }
 
 /// Holds a block's id while its storage is found, and tells the evictor its group.
-struct Arrival {
-    store: Store,
+struct Arrival<'a> {
+    /// Borrowed for a put, which saves two atomic operations; owned by an unroll.
+    store: Cow<'a, Store>,
     block: u64,
     group: u64,
     completed: bool,
 }
 
-impl Arrival {
-    fn new(store: Store, block: u64, group: u64) -> Result<Arrival> {
+impl<'a> Arrival<'a> {
+    fn new(store: Cow<'a, Store>, block: u64, group: u64) -> Result<Arrival<'a>> {
         store.0.with_shelf(|shelf| {
             if shelf.blocks.peek(block).is_some() || shelf.arriving.contains_key(&block) {
                 return Err(Error::InvalidArgument(format!(
@@ -234,7 +236,7 @@ impl Arrival {
     }
 }
 
-impl Drop for Arrival {
+impl Drop for Arrival<'_> {
     fn drop(&mut self) {
         if !self.completed {
             let _ = self

@@ -1,6 +1,7 @@
 //! Storing a block whose size is not known beforehand.
 
 use std::any::Any;
+use std::borrow::Cow;
 use std::fmt;
 
 use super::block::{Booking, Contents};
@@ -16,7 +17,7 @@ use crate::mode::Mode;
 pub struct Unroll {
     bytes: Vec<u8>,
     /// `None` once it has finished or failed.
-    reservation: Option<(Reservation, Arrival)>,
+    reservation: Option<(Reservation, Arrival<'static>)>,
 }
 
 struct Reservation {
@@ -30,7 +31,7 @@ impl Store {
     /// Begins a block by reserving `spark.storage.unrollMemoryThreshold`. A block of bytes is
     /// off-heap; one that will be an object can be in either mode.
     pub fn unroll(&self, mode: Mode, block: u64, group: u64) -> Result<Unroll> {
-        let arrival = Arrival::new(self.clone(), block, group)?;
+        let arrival = Arrival::new(Cow::Owned(self.clone()), block, group)?;
         let manager = self.0.manager.clone();
         let threshold = manager.config().unroll_threshold;
         let mut reservation = Reservation {

@@ -12,6 +12,7 @@ pub type Static<'frame> = Local<'frame, Class>;
 
 pub enum Failure {
     Ledger(Error),
+    OutOfBounds(String),
     /// The exception is pending already.
     Thrown,
 }
@@ -38,11 +39,15 @@ pub fn guard<T: Default>(env: Env<'_>, call: impl FnOnce() -> Result<T>) -> T {
     catch_unwind(AssertUnwindSafe(call))
         .unwrap_or_else(|panic| Err(Error::from_panic(panic).into()))
         .unwrap_or_else(|failure| {
-            if let Failure::Ledger(error) = failure {
+            match failure {
                 // Writing an explanation could panic too, and Java must still get an exception.
-                catch_unwind(AssertUnwindSafe(|| throw(env, error)))
-                    .unwrap_or_else(|panic| throw(env, Error::from_panic(panic)));
-            }
+                Failure::Ledger(error) => catch_unwind(AssertUnwindSafe(|| throw(env, error)))
+                    .unwrap_or_else(|panic| throw(env, Error::from_panic(panic))),
+                Failure::OutOfBounds(text) => {
+                    env.throw_new(c"java/lang/IndexOutOfBoundsException", &text)
+                }
+                Failure::Thrown => Thrown,
+            };
             T::default()
         })
 }

@@ -3,7 +3,7 @@
 use std::ptr::{from_ref, slice_from_raw_parts_mut};
 use std::sync::Arc;
 
-use super::boundary::{Result, Static, guard};
+use super::boundary::{Failure, Result, Static, guard};
 use super::env::{ByteArray, Env, Local};
 use crate::error::Error;
 use crate::ffi::convert::signed;
@@ -16,8 +16,7 @@ fn with_bytes<T>(handle: u64, access: impl FnOnce(*mut [u8]) -> Result<T>) -> Re
     if handles::decode::<Arc<Page>>(handle).is_some() {
         with_page(handle, access)
     } else if handles::decode::<Pin>(handle).is_some() {
-        let pin: Pin = handles::get(handle)?;
-        access(from_ref(block_bytes(&pin)?).cast_mut())
+        access(pinned_bytes(&handles::get(handle)?)?)
     } else {
         with_unroll(handle, |unroll| {
             Ok(access(from_ref(unroll.appended()).cast_mut()))
@@ -28,7 +27,15 @@ fn with_bytes<T>(handle: u64, access: impl FnOnce(*mut [u8]) -> Result<T>) -> Re
 /// Only a page may be written to.
 fn with_page<T>(handle: u64, access: impl FnOnce(*mut [u8]) -> Result<T>) -> Result<T> {
     let page: Arc<Page> = handles::get(handle)?;
-    access(slice_from_raw_parts_mut(page.as_ptr(), page.size()))
+    access(page_bytes(&page))
+}
+
+fn page_bytes(page: &Page) -> *mut [u8] {
+    slice_from_raw_parts_mut(page.as_ptr(), page.size())
+}
+
+fn pinned_bytes(pin: &Pin) -> crate::Result<*mut [u8]> {
+    Ok(from_ref(block_bytes(pin)?).cast_mut())
 }
 
 pub fn block_bytes(pin: &Pin) -> crate::Result<&[u8]> {
@@ -46,20 +53,17 @@ pub fn java_length(bytes: usize) -> crate::Result<i32> {
     Ok(bytes as i32)
 }
 
-fn part(env: Env, bytes: *mut [u8], offset: i64, length: i32) -> Result<*mut [u8]> {
+fn part(bytes: *mut [u8], offset: i64, length: i32) -> Result<*mut [u8]> {
     let within = |start: &usize| {
         start
             .checked_add(length as usize)
             .is_some_and(|end| end <= bytes.len())
     };
     let Some(start) = usize::try_from(offset).ok().filter(within) else {
-        let message = format!(
+        return Err(Failure::OutOfBounds(format!(
             "{length} bytes at offset {offset} are not within {}",
             bytes.len()
-        );
-        return Err(env
-            .throw_new(c"java/lang/IndexOutOfBoundsException", &message)
-            .into());
+        )));
     };
     Ok(slice_from_raw_parts_mut(
         bytes.cast::<u8>().wrapping_add(start),
@@ -101,7 +105,7 @@ pub extern "system" fn read(
 ) {
     guard(env, || {
         with_bytes(handle, |bytes| {
-            let part = part(env, bytes, offset, length)?;
+            let part = part(bytes, offset, length)?;
             // SAFETY: the part lies within bytes that stay allocated.
             unsafe { env.set_bytes(&into, from, part) };
             Ok(())
@@ -120,7 +124,7 @@ pub extern "system" fn write(
 ) {
     guard(env, || {
         with_page(page, |bytes| {
-            let part = part(env, bytes, offset, length)?;
+            let part = part(bytes, offset, length)?;
             // SAFETY: the part lies within a page that stays allocated, and that Rust never borrows.
             unsafe { env.get_bytes(&array, from, part) };
             Ok(())
@@ -128,23 +132,24 @@ pub extern "system" fn write(
     })
 }
 
+// One word is copied under the handle table's lock, which is cheaper than taking a reference.
+
 pub extern "system" fn read_long(env: Env, _: Static, handle: u64, offset: i64) -> i64 {
-    guard(env, || {
-        with_bytes(handle, |bytes| {
-            let part = part(env, bytes, offset, 8)?;
-            // SAFETY: as in `read`.
-            Ok(unsafe { part.cast::<i64>().read_unaligned() })
-        })
+    // SAFETY: the part lies within bytes that the table keeps allocated.
+    let read = |bytes| Ok(unsafe { part(bytes, offset, 8)?.cast::<i64>().read_unaligned() });
+    guard(env, || match handles::decode::<Pin>(handle) {
+        Some(_) => handles::with(handle, |pin| read(pinned_bytes(pin)?))?,
+        None => handles::with(handle, |page: &Arc<Page>| read(page_bytes(page)))?,
     })
 }
 
 pub extern "system" fn write_long(env: Env, _: Static, page: u64, offset: i64, value: i64) {
     guard(env, || {
-        with_page(page, |bytes| {
-            let part = part(env, bytes, offset, 8)?;
-            // SAFETY: as in `write`.
-            unsafe { part.cast::<i64>().write_unaligned(value) };
+        handles::with(page, |page: &Arc<Page>| {
+            let word = part(page_bytes(page), offset, 8)?.cast::<i64>();
+            // SAFETY: the word lies within a page that the table keeps, and that Rust never borrows.
+            unsafe { word.write_unaligned(value) };
             Ok(())
-        })
+        })?
     })
 }
