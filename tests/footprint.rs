@@ -240,6 +240,24 @@ fn handles_past_the_limit_are_refused() {
 }
 
 #[test]
+fn a_gibibyte_of_settings_or_of_a_name_is_refused_without_a_copy() {
+    alone(|| {
+        let (mm, _store) = c_manager_and_store();
+        let mut text = vec![b'a'; 1024 * MIB];
+        text[1024 * MIB - 1] = 0;
+        let text = text.as_ptr().cast();
+        // SAFETY: the text is a C string.
+        let answers = unsafe {
+            [
+                created(|out| mm_new(text, 0, 1, out)),
+                created(|out| mm_owner_new(mm, MM_OFF_HEAP, text, out)),
+            ]
+        };
+        assert_eq!(answers, [Err(MM_LIMIT_EXCEEDED); 2]);
+    });
+}
+
+#[test]
 fn ten_times_the_pool_goes_through_the_disk_within_the_pool_and_a_margin_of_8_mib() {
     alone(|| {
         const POOL: usize = 64 * MIB;
@@ -281,5 +299,22 @@ fn ten_times_the_pool_goes_through_the_disk_within_the_pool_and_a_margin_of_8_mi
         let grown = status_bytes("VmHWM") - start;
         println!("resident memory grew by {grown} bytes at most");
         assert!(grown < POOL + 8 * MIB);
+    });
+}
+
+#[test]
+fn a_callback_that_retries_past_the_depth_limit_ends_quickly() {
+    alone(|| {
+        let manager = manager("1200");
+        manager.acquire_storage(OFF, 1, 1200).unwrap();
+        let retry = |manager: &Manager, _| {
+            let _ = [1, 2].map(|block| manager.acquire_storage(OFF, block, 1));
+            Ok(())
+        };
+        manager.set_evictor(retry).unwrap();
+        for round in 1..=2 {
+            assert_eq!(manager.acquire_execution(OFF, 1, 1, None).unwrap(), 0);
+            assert_eq!(manager.metrics().unwrap().counters.evictions, round * 65);
+        }
     });
 }

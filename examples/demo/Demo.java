@@ -15,7 +15,12 @@ public final class Demo {
   public static void main(String[] args) throws IOException {
     if (args.length > 0) {
       String conf = new String(Files.readAllBytes(Path.of(args[0])), StandardCharsets.UTF_8);
-      System.out.println(MemoryManager.describeExecutor(conf));
+      try {
+        System.out.println(MemoryManager.describeExecutor(conf));
+      } catch (IllegalArgumentException badSetting) {
+        System.err.println(args[0] + ": " + badSetting.getMessage());
+        System.exit(1);
+      }
     }
 
     var settings =

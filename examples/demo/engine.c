@@ -45,7 +45,10 @@ JNIEXPORT void JNICALL Java_Demo_runTasks(JNIEnv *env, jclass demo, jlong ledger
 
   /* The second task waits until the first gives some back, then gets its fair share. */
   pthread_t waiting = start(&second);
-  puts("C: task 1 releases 16 MiB");
+  mm_figures figures;
+  do check(mm_metrics(ledger, &figures));
+  while (figures.waits == 0);
+  puts("C: task 2 waits, and task 1 releases 16 MiB");
   check(mm_release_execution(ledger, MM_OFF_HEAP, first.id, 16 * MIB));
   pthread_join(waiting, NULL);
   fflush(stdout);

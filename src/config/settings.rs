@@ -15,6 +15,12 @@ pub(super) struct Settings(Map<String, String>);
 impl Settings {
     pub fn from_conf(text: &str) -> Result<Settings> {
         check_size(text.len())?;
+        if text.contains('\0') {
+            let cause = "the settings text contains a NUL, as UTF-16 does; save it as UTF-8";
+            return Err(Error::InvalidArgument(cause.to_owned()));
+        }
+        // Text pasted from a web page has no-break spaces.
+        let text = text.replace('\u{a0}', " ");
         // The last line end closes a last line that ends in a backslash.
         let text = text.replace("\r\n", "\n").replace('\r', "\n") + "\n";
         let lines: Vec<&str> = text.trim_start_matches('\u{feff}').lines().collect();

@@ -1,5 +1,5 @@
 use memledger::limits::{MAX_BYTES, MAX_NAME_BYTES, MAX_SETTINGS_BYTES};
-use memledger::{Config, Consumer, Error, Grant, Manager, Pool};
+use memledger::{Config, Consumer, Error, Grant, Pool};
 
 use crate::support::*;
 
@@ -73,19 +73,4 @@ fn the_largest_sizes_do_not_overflow() {
             ..
         })
     ));
-}
-
-#[test]
-fn a_callback_that_retries_past_the_depth_limit_ends_quickly() {
-    let manager = manager();
-    manager.acquire_storage(OFF, 1, 1200).unwrap();
-    let retry = |manager: &Manager, _| {
-        let _ = [1, 2].map(|block| manager.acquire_storage(OFF, block, 1));
-        Ok(())
-    };
-    manager.set_evictor(retry).unwrap();
-    for round in 1..=2 {
-        assert_eq!(ask(&manager, 1, 1), 0);
-        assert_eq!(manager.metrics().unwrap().counters.evictions, round * 65);
-    }
 }

@@ -110,6 +110,7 @@ fn how_a_file_is_saved_or_typed_makes_no_difference() {
     );
     for typed in [
         "\u{feff}spark.memory.fraction 0.7\r\nspark.memory.offHeap.enabled TRUE\r\nspark.memory.offHeap.size 2GB",
+        "spark.memory.fraction\u{a0}0.7\nspark.memory.offHeap.enabled\u{a0}\u{a0}true\nspark.memory.offHeap.size\u{a0}2g",
         "spark.memory.fraction=0.7\rspark.memory.offHeap.enabled : True \t\rspark.memory.offHeap.size\t2GiB\r",
         "# café\n\n  spark.memory.fraction .7\n! note\nspark.memory.offHeap.enabled true\nspark.memory.offHeap.size \\\n  2g\\",
         "spark.local.dir C:\\users\nspark.app.name \\ud83d\\ude00\nspark.memory.fraction 0.1\nspark.memory.fraction 0.7d\n\
@@ -173,4 +174,14 @@ fn the_description_accounts_for_the_whole_heap() {
         parts.join(", "),
         "reserved 300 MiB, user 400 MiB, storage 300 MiB, execution 300 MiB, storage 512 MiB, execution 512 MiB"
     );
+}
+
+#[test]
+fn a_file_saved_as_utf16_is_not_taken_for_an_empty_one() {
+    let misread: String = "spark.memory.fraction 0.7"
+        .chars()
+        .flat_map(|c| [c, '\0'])
+        .collect();
+    let error = Config::from_conf(&misread, 4 * GIB, 4).unwrap_err();
+    assert!(error.to_string().contains("save it as UTF-8"), "{error}");
 }
