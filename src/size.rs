@@ -10,11 +10,7 @@ impl fmt::Display for Size {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const UNITS: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
         let Size(bytes) = *self;
-        let power = if bytes < 10_000 {
-            0
-        } else {
-            bytes.ilog2() / 10
-        };
+        let power = if bytes < 10_000 { 0 } else { bytes.ilog2() / 10 };
         let (unit, name) = (1u64 << (10 * power), UNITS[power as usize]);
         let rounded = bytes as f64 / unit as f64;
         f.pad(&match (bytes % unit, f.alternate()) {

@@ -60,14 +60,8 @@ fn alone(body: fn()) {
 
 fn status_bytes(field: &str) -> usize {
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
-    let line = status
-        .lines()
-        .find_map(|line| line.strip_prefix(field))
-        .unwrap();
-    line.trim_matches(|c: char| !c.is_ascii_digit())
-        .parse::<usize>()
-        .unwrap()
-        * 1024
+    let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+    line.trim_matches(|c: char| !c.is_ascii_digit()).parse::<usize>().unwrap() * 1024
 }
 
 fn manager(size: &str) -> Manager {
@@ -212,10 +206,7 @@ fn a_million_of_everything_leave_nothing_behind_and_no_handle_comes_back() {
         for task in 1..1_000_000 {
             assert_ne!(round(task), first);
         }
-        let grown = (
-            LIVE_BYTES.load(Relaxed) - live,
-            status_bytes("RssAnon") - resident,
-        );
+        let grown = (LIVE_BYTES.load(Relaxed) - live, status_bytes("RssAnon") - resident);
         println!("grown by {grown:?} bytes, allocated and resident");
         // The table of leases is 2 MiB, all of which has been touched by now.
         assert!(grown.0 < 100_000 && grown.1 < 3 * MIB);

@@ -38,12 +38,7 @@ fn open_handle() -> mm_handle {
     // SAFETY: the text is a C string, and the handle is initialised.
     unsafe {
         assert_eq!(
-            mm_new(
-                c"spark.memory.offHeap.size 1200".as_ptr(),
-                0,
-                1,
-                Some(&mut handle)
-            ),
+            mm_new(c"spark.memory.offHeap.size 1200".as_ptr(), 0, 1, Some(&mut handle)),
             MM_OK
         );
         handle.assume_init()
@@ -59,9 +54,7 @@ fn spawn<T: 'static>(
 }
 
 fn ask(manager: &Manager, task: i64, bytes: u64) -> u64 {
-    manager
-        .acquire_execution(OFF, task, bytes, NO_WAIT)
-        .unwrap()
+    manager.acquire_execution(OFF, task, bytes, NO_WAIT).unwrap()
 }
 
 fn used(manager: &Manager, pool: Pool) -> u64 {
@@ -88,10 +81,7 @@ fn a_lease_against_the_reuse_of_its_line() {
         manager.snapshot().unwrap();
         ask(&manager, 2, 100);
         assert_eq!(first.join().unwrap(), 50);
-        assert_eq!(
-            [1, 2].map(|task| manager.task_usage(task).unwrap()),
-            [150, 100]
-        );
+        assert_eq!([1, 2].map(|task| manager.task_usage(task).unwrap()), [150, 100]);
     });
 }
 
@@ -115,15 +105,10 @@ fn a_peak_against_a_recall() {
 fn the_storage_lease_against_a_borrowing_task() {
     model(|manager| {
         manager.acquire_storage(OFF, 1, 100).unwrap();
-        let storage = spawn(&manager, |manager| {
-            manager.acquire_storage(OFF, 2, 400).is_ok()
-        });
+        let storage = spawn(&manager, |manager| manager.acquire_storage(OFF, 2, 400).is_ok());
         let granted = ask(&manager, 1, 1000);
         let answers = (storage.join().unwrap(), granted);
-        assert!(
-            [(true, 700), (false, 1000)].contains(&answers),
-            "{answers:?}"
-        );
+        assert!([(true, 700), (false, 1000)].contains(&answers), "{answers:?}");
     });
 }
 
@@ -131,9 +116,7 @@ fn the_storage_lease_against_a_borrowing_task() {
 fn a_waiter_against_a_release() {
     model(|manager| {
         ask(&manager, 1, 1100);
-        let waiter = spawn(&manager, |manager| {
-            manager.acquire_execution(OFF, 2, 300, None)
-        });
+        let waiter = spawn(&manager, |manager| manager.acquire_execution(OFF, 2, 300, None));
         manager.release_execution(OFF, 1, 100).unwrap();
         manager.release_execution(OFF, 1, 100).unwrap();
         assert_eq!(waiter.join().unwrap().unwrap(), 300);
@@ -145,9 +128,7 @@ fn a_waiter_against_a_task_that_could_get_a_lease() {
     model(|manager| {
         ask(&manager, 1, 1000);
         ask(&manager, 3, 50);
-        let waiter = spawn(&manager, |manager| {
-            manager.acquire_execution(OFF, 2, 200, None)
-        });
+        let waiter = spawn(&manager, |manager| manager.acquire_execution(OFF, 2, 200, None));
         // These wake nobody, and are enough to outlast the pause in leasing.
         let more: u64 = (0..6).map(|_| ask(&manager, 3, 1)).sum();
         manager.release_execution(OFF, 3, 50 + more).unwrap();
@@ -160,9 +141,7 @@ fn a_waiter_against_a_release_of_storage() {
     model(|manager| {
         manager.acquire_storage(OFF, 1, 500).unwrap();
         ask(&manager, 1, 700);
-        let waiter = spawn(&manager, |manager| {
-            manager.acquire_execution(OFF, 2, 300, None)
-        });
+        let waiter = spawn(&manager, |manager| manager.acquire_execution(OFF, 2, 300, None));
         manager.release_storage(OFF, 500).unwrap();
         assert_eq!(waiter.join().unwrap().unwrap(), 300);
     });
@@ -178,9 +157,7 @@ fn a_time_out_against_a_release() {
             panic!("100 bytes are below the floor");
         };
         std::thread::sleep(Duration::from_nanos(1));
-        let releaser = spawn(&manager, |manager| {
-            manager.release_execution(OFF, 1, 200).unwrap()
-        });
+        let releaser = spawn(&manager, |manager| manager.release_execution(OFF, 1, 200).unwrap());
         let granted = match request.resume() {
             Err(Error::TimedOut(_)) => 0,
             answer => answer.unwrap().unwrap(),
@@ -198,14 +175,9 @@ fn a_waiter_against_a_cancel_or_a_close() {
     for end in endings {
         model(move |manager| {
             ask(&manager, 1, 1200);
-            let waiter = spawn(&manager, |manager| {
-                manager.acquire_execution(OFF, 2, 300, None)
-            });
+            let waiter = spawn(&manager, |manager| manager.acquire_execution(OFF, 2, 300, None));
             end(&manager);
-            assert!(matches!(
-                waiter.join().unwrap(),
-                Err(Error::Cancelled(_) | Error::Closed(_))
-            ));
+            assert!(matches!(waiter.join().unwrap(), Err(Error::Cancelled(_) | Error::Closed(_))));
         });
     }
 }
@@ -234,9 +206,7 @@ fn an_eviction_against_an_acquire() {
 fn two_evictions_against_the_protected_region() {
     model(|manager| {
         manager.acquire_storage(OFF, 1, 1200).unwrap();
-        manager
-            .set_evictor(|manager, call| Ok(manager.release_storage(OFF, call.bytes)?))
-            .unwrap();
+        manager.set_evictor(|manager, call| Ok(manager.release_storage(OFF, call.bytes)?)).unwrap();
         let request =
             |manager: &Manager, task| manager.acquire_execution(OFF, task, 400, None).unwrap();
         let first = spawn(&manager, move |manager| request(manager, 1));
@@ -271,21 +241,12 @@ fn a_spill_against_a_free() {
             let _ = consumer.release(call.bytes);
             Ok(())
         });
-        sort.as_ref()
-            .unwrap()
-            .acquire(1200, Grant::Whole, None)
-            .unwrap();
+        sort.as_ref().unwrap().acquire(1200, Grant::Whole, None).unwrap();
         let join = Consumer::new(&manager, OFF, 1, "join").unwrap();
         let freer = thread::spawn(move || drop(sort));
         assert_eq!(join.acquire(300, Grant::Partial, None).unwrap(), 300);
         freer.join().unwrap();
-        assert_eq!(
-            (
-                used(&manager, Pool::Execution),
-                Arc::strong_count(&user_data)
-            ),
-            (300, 1)
-        );
+        assert_eq!((used(&manager, Pool::Execution), Arc::strong_count(&user_data)), (300, 1));
     });
 }
 
@@ -299,10 +260,7 @@ fn a_spill_against_a_spill() {
             running.fetch_sub(1, SeqCst);
             Ok(())
         });
-        sort.as_ref()
-            .unwrap()
-            .acquire(1200, Grant::Whole, None)
-            .unwrap();
+        sort.as_ref().unwrap().acquire(1200, Grant::Whole, None).unwrap();
         let request = |manager: &Manager| {
             let join = Consumer::new(manager, OFF, 1, "join").unwrap();
             assert_eq!(join.acquire(300, Grant::Partial, None).unwrap(), 300);
@@ -322,10 +280,7 @@ fn a_fruitless_spill_against_its_waiter() {
             ["first", "second"].map(|name| Consumer::new(&manager, OFF, 1, name).unwrap());
         let shared = ConsumerRef::clone(&first);
         let other = thread::spawn(move || shared.acquire(300, Grant::Partial, None).unwrap());
-        assert_eq!(
-            second.acquire(300, Grant::Partial, None).unwrap() + other.join().unwrap(),
-            0
-        );
+        assert_eq!(second.acquire(300, Grant::Partial, None).unwrap() + other.join().unwrap(), 0);
     });
 }
 
@@ -340,10 +295,7 @@ fn a_handle_against_its_own_free() {
         let freed = mm_free(mm);
         let (acquired, also_freed) = user.join().unwrap();
         assert!([MM_OK, MM_INVALID_HANDLE, MM_CLOSED].contains(&acquired));
-        assert_eq!(
-            (freed.max(also_freed), freed.min(also_freed)),
-            (MM_OK, MM_INVALID_HANDLE)
-        );
+        assert_eq!((freed.max(also_freed), freed.min(also_freed)), (MM_OK, MM_INVALID_HANDLE));
         assert_eq!(acquire(mm), MM_INVALID_HANDLE);
     });
 }

@@ -31,20 +31,13 @@ struct Replay {
 }
 
 fn mode(word: &str) -> Mode {
-    if word == "on" {
-        Mode::OnHeap
-    } else {
-        Mode::OffHeap
-    }
+    if word == "on" { Mode::OnHeap } else { Mode::OffHeap }
 }
 
 impl Replay {
     fn start(&mut self, heap: &str, cores: &str, settings: &[&str]) -> u64 {
-        let config = Config::from_conf(
-            &settings.join("\n"),
-            heap.parse().unwrap(),
-            cores.parse().unwrap(),
-        );
+        let config =
+            Config::from_conf(&settings.join("\n"), heap.parse().unwrap(), cores.parse().unwrap());
         let manager = self.manager.insert(Manager::new(config.unwrap()));
         let script = self.script.clone();
         manager
@@ -80,9 +73,9 @@ impl Replay {
             "release_task" => manager.release_task(number(1) as i64)?.freed.to_string(),
             "task_usage" => manager.task_usage(number(1) as i64)?.to_string(),
             "max_storage" => manager.max_storage(mode(words[1]))?.to_string(),
-            "acquire" => self.consumers[words[1]]
-                .acquire(number(2), Grant::Partial, no_wait)?
-                .to_string(),
+            "acquire" => {
+                self.consumers[words[1]].acquire(number(2), Grant::Partial, no_wait)?.to_string()
+            }
             "release" => ok(self.consumers[words[1]].release(number(2))?),
             "consumer" => {
                 let script = self.script.clone();
@@ -113,10 +106,7 @@ impl Replay {
             panic!("not a trace line: {recorded}");
         };
         let callbacks = result.replace(" spill", " evict");
-        let frees = callbacks
-            .split(" evict")
-            .skip(1)
-            .map(|call| call.rsplit(' ').next().unwrap());
+        let frees = callbacks.split(" evict").skip(1).map(|call| call.rsplit(' ').next().unwrap());
         self.script.lock().unwrap().frees = frees.map(|freed| freed.parse().unwrap()).collect();
 
         let answer = match self.call(&call.split(' ').collect::<Vec<_>>()) {
@@ -142,24 +132,11 @@ fn every_recorded_line_replays_exactly() {
     let committed = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/traces");
     let directory = std::env::var_os("TRACES").map_or(PathBuf::from(committed), PathBuf::from);
     let mut lines = 0;
-    for path in directory
-        .read_dir()
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-    {
-        if path
-            .extension()
-            .is_some_and(|extension| extension == "trace")
-        {
+    for path in directory.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+        if path.extension().is_some_and(|extension| extension == "trace") {
             let mut replay = Replay::default();
             for (index, recorded) in std::fs::read_to_string(&path).unwrap().lines().enumerate() {
-                assert_eq!(
-                    replay.line(recorded),
-                    recorded,
-                    "{}:{}",
-                    path.display(),
-                    index + 1
-                );
+                assert_eq!(replay.line(recorded), recorded, "{}:{}", path.display(), index + 1);
                 lines += 1;
             }
         }

@@ -17,11 +17,7 @@ fn main() -> Result<(), memledger::Error> {
     manager.acquire_storage(Mode::OffHeap, block, 64 * MIB)?;
     let granted = manager.acquire_execution(Mode::OffHeap, task, 16 * MIB, None)?;
     let evicted = manager.metrics()?.counters.evicted_bytes;
-    println!(
-        "granted {} MiB, evicted {} MiB",
-        granted / MIB,
-        evicted / MIB
-    );
+    println!("granted {} MiB, evicted {} MiB", granted / MIB, evicted / MIB);
 
     manager.release_execution(Mode::OffHeap, task, granted)
 }

@@ -13,10 +13,7 @@ libfuzzer_sys::fuzz_target!(|input: (u64, i32, &str)| {
             let manager = Manager::new(config);
             for mode in Mode::ALL {
                 let granted = manager.acquire_execution(mode, 1, u64::MAX, None).unwrap();
-                assert_eq!(
-                    manager.snapshot().unwrap().mode(mode).pools.execution.used,
-                    granted
-                );
+                assert_eq!(manager.snapshot().unwrap().mode(mode).pools.execution.used, granted);
             }
         }
     }

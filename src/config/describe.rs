@@ -20,12 +20,7 @@ impl fmt::Display for Config {
             .saturating_sub(storage.1 + execution.1);
         let reserved = (reserved, self.heap.reserved, reason);
         let user = ("user", user, "outside the ledger");
-        write_parts(
-            f,
-            "on-heap",
-            self.heap.size,
-            &[reserved, user, storage, execution],
-        )?;
+        write_parts(f, "on-heap", self.heap.size, &[reserved, user, storage, execution])?;
         if self.heap.layout.unroll_limit > 0 {
             let limit = Size(self.heap.layout.unroll_limit);
             writeln!(f, "  unrolling may evict up to {limit} of storage")?;
@@ -45,10 +40,7 @@ impl Config {
             ),
             Policy::Static => ("fixed, for cached blocks", "fixed, shared by tasks"),
         };
-        [
-            ("storage", layout.storage, storage),
-            ("execution", layout.execution, execution),
-        ]
+        [("storage", layout.storage, storage), ("execution", layout.execution, execution)]
     }
 }
 
@@ -58,12 +50,7 @@ fn write_parts(f: &mut fmt::Formatter<'_>, mode: &str, total: u64, parts: &[Part
     }
     writeln!(f, "{mode}: {}", Size(total))?;
     for &(name, bytes, note) in parts {
-        writeln!(
-            f,
-            "  {name:<9} {} {:>10}  {note}",
-            bar(bytes, bytes, total),
-            Size(bytes)
-        )?;
+        writeln!(f, "  {name:<9} {} {:>10}  {note}", bar(bytes, bytes, total), Size(bytes))?;
     }
     Ok(())
 }

@@ -80,11 +80,7 @@ impl Config {
         let settings = Settings::from_conf(text)?;
         let heap = settings.size("spark.executor.memory", MIB)?;
         let cores = settings.integer("spark.executor.cores")?.unwrap_or(1);
-        Config::new(
-            &settings,
-            heap.unwrap_or(1024 * MIB),
-            cores.try_into().unwrap_or(i32::MAX),
-        )
+        Config::new(&settings, heap.unwrap_or(1024 * MIB), cores.try_into().unwrap_or(i32::MAX))
     }
 
     fn new(settings: &Settings, heap_bytes: u64, cores: i32) -> Result<Config> {
@@ -93,12 +89,10 @@ impl Config {
             true => Policy::Static,
             false => Policy::Unified,
         };
-        let storage_fraction = settings.number(
-            "spark.memory.storageFraction",
-            0.5,
-            "from 0 to below 1",
-            |x| (0.0..1.0).contains(x),
-        )?;
+        let storage_fraction =
+            settings.number("spark.memory.storageFraction", 0.5, "from 0 to below 1", |x| {
+                (0.0..1.0).contains(x)
+            })?;
         let heap = match policy {
             Policy::Unified => Heap::unified(settings, heap_bytes, storage_fraction)?,
             Policy::Static => Heap::fixed(settings, heap_bytes)?,
@@ -112,11 +106,7 @@ impl Config {
             return Err(settings.reject("spark.memory.offHeap.size", 0, expected));
         }
         let off_heap = Layout::split(off_heap_size, storage_fraction);
-        let paged = if off_heap_enabled {
-            off_heap
-        } else {
-            heap.layout
-        };
+        let paged = if off_heap_enabled { off_heap } else { heap.layout };
         let page_size = settings.size("spark.buffer.pageSize", 1)?;
 
         Ok(Config {
@@ -154,22 +144,14 @@ impl Layout {
     fn split(total: u64, storage_fraction: f64) -> Layout {
         // A double can round a total above 2^53 upwards.
         let storage = scale(total, &[storage_fraction]).min(total);
-        Layout {
-            storage,
-            execution: total - storage,
-            unroll_limit: 0,
-        }
+        Layout { storage, execution: total - storage, unroll_limit: 0 }
     }
 }
 
 impl Heap {
     fn unified(settings: &Settings, heap_bytes: u64, storage_fraction: f64) -> Result<Heap> {
         let fraction = settings.fraction("spark.memory.fraction", 0.6)?;
-        let default = if settings.contains("spark.testing") {
-            0
-        } else {
-            300 * MIB
-        };
+        let default = if settings.contains("spark.testing") { 0 } else { 300 * MIB };
         let reserved = settings.integer("spark.testing.reservedMemory")?;
         let reserved = reserved.unwrap_or(default);
         let minimum = ((reserved as f64 * 1.5).ceil() as u64).max(reserved);
@@ -179,18 +161,9 @@ impl Heap {
 
         let layout = Layout::split(scale(size - reserved, &[fraction]), storage_fraction);
         if layout.execution == 0 {
-            return Err(no_execution(
-                settings,
-                "spark.memory.fraction",
-                fraction,
-                size,
-            ));
+            return Err(no_execution(settings, "spark.memory.fraction", fraction, size));
         }
-        Ok(Heap {
-            size,
-            reserved,
-            layout,
-        })
+        Ok(Heap { size, reserved, layout })
     }
 
     fn fixed(settings: &Settings, heap_bytes: u64) -> Result<Heap> {
@@ -219,11 +192,7 @@ impl Heap {
         }
         let regions = scale(size, &[storage]) + scale(size, &[execution]);
         let reserved = regions - layout.storage - layout.execution;
-        Ok(Heap {
-            size,
-            reserved,
-            layout,
-        })
+        Ok(Heap { size, reserved, layout })
     }
 }
 
@@ -235,10 +204,7 @@ fn heap_size(settings: &Settings, heap_bytes: u64, minimum: u64) -> Result<Optio
         return Ok(None);
     }
     let expected = format!("at least {:#}", Size(minimum));
-    for (key, size) in [
-        ("spark.testing.memory", testing),
-        ("spark.executor.memory", executor),
-    ] {
+    for (key, size) in [("spark.testing.memory", testing), ("spark.executor.memory", executor)] {
         if size.is_some_and(|size| size < minimum) {
             return Err(settings.reject(key, "", &expected));
         }
@@ -253,10 +219,7 @@ fn heap_size(settings: &Settings, heap_bytes: u64, minimum: u64) -> Result<Optio
 }
 
 fn no_execution(settings: &Settings, key: &'static str, fraction: f64, heap: u64) -> Error {
-    let expected = format!(
-        "a fraction that leaves execution some of the {} heap",
-        Size(heap)
-    );
+    let expected = format!("a fraction that leaves execution some of the {} heap", Size(heap));
     settings.reject(key, fraction, &expected)
 }
 
@@ -270,7 +233,5 @@ fn default_page_size(execution: u64, cores: i32) -> u64 {
         1.. => cores as u64,
         _ => std::thread::available_parallelism().map_or(1, NonZero::get) as u64,
     };
-    (execution / cores / 16)
-        .next_power_of_two()
-        .clamp(MIB, 64 * MIB)
+    (execution / cores / 16).next_power_of_two().clamp(MIB, 64 * MIB)
 }

@@ -55,8 +55,7 @@ impl Settings {
     }
 
     fn set(&mut self, key: &str, value: &str) {
-        self.0
-            .insert(key.trim().to_owned(), value.trim().to_owned());
+        self.0.insert(key.trim().to_owned(), value.trim().to_owned());
     }
 
     pub fn contains(&self, key: &str) -> bool {
@@ -90,11 +89,9 @@ impl Settings {
     }
 
     pub fn integer(&self, key: &'static str) -> Result<Option<u64>> {
-        self.read(
-            key,
-            "a whole number of bytes, 0 or more, with no unit",
-            |value| value.parse().ok().filter(|bytes| *bytes <= MAX_BYTES),
-        )
+        self.read(key, "a whole number of bytes, 0 or more, with no unit", |value| {
+            value.parse().ok().filter(|bytes| *bytes <= MAX_BYTES)
+        })
     }
 
     pub fn number(
@@ -157,9 +154,5 @@ fn split_unit(value: &str) -> Option<(u64, &str)> {
 }
 
 fn check_size(bytes: usize) -> Result<()> {
-    Error::check_limit(
-        "the bytes of settings",
-        bytes as u64,
-        MAX_SETTINGS_BYTES as u64,
-    )
+    Error::check_limit("the bytes of settings", bytes as u64, MAX_SETTINGS_BYTES as u64)
 }

@@ -24,9 +24,7 @@ pub(super) fn pool(pool: i32) -> Result<Pool> {
 
 #[inline]
 pub(super) fn known_grant(grant: i32) -> Option<Grant> {
-    [Grant::Partial, Grant::Whole, Grant::Force]
-        .get(grant as usize)
-        .copied()
+    [Grant::Partial, Grant::Whole, Grant::Force].get(grant as usize).copied()
 }
 
 pub(super) fn grant(grant: i32) -> Result<Grant> {

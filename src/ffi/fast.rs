@@ -10,11 +10,7 @@ use crate::{Consumer, Manager};
 
 #[inline]
 fn task_key(manager: u64, mode: i32, task: i64) -> Option<Key> {
-    Some(Key::task(
-        decode::<Manager>(manager)?,
-        known_mode(mode)?,
-        task,
-    ))
+    Some(Key::task(decode::<Manager>(manager)?, known_mode(mode)?, task))
 }
 
 #[inline]

@@ -116,9 +116,7 @@ pub(super) fn encode<T: Kind>(id: Id) -> u64 {
 #[inline]
 pub(super) fn decode<T: Kind>(handle: u64) -> Option<Id> {
     let ours = handle & !ID_MASK == Lazy::get(&TAG)? | T::CODE << ID_BITS;
-    NonZeroU64::new(handle.wrapping_mul(UNSCRAMBLE) & ID_MASK)
-        .filter(|_| ours)
-        .map(Id)
+    NonZeroU64::new(handle.wrapping_mul(UNSCRAMBLE) & ID_MASK).filter(|_| ours).map(Id)
 }
 
 /// Gives `value` a handle. A manager's, consumer's or page's `id` is its own; others take a new one.
@@ -158,9 +156,7 @@ pub(super) fn remove<T: Kind>(handle: u64) -> Result<T> {
         shard.len.store(objects.len(), Relaxed);
         object
     });
-    removed
-        .and_then(T::unwrap)
-        .ok_or_else(|| invalid(handle, T::CODE))
+    removed.and_then(T::unwrap).ok_or_else(|| invalid(handle, T::CODE))
 }
 
 #[cold]
@@ -180,7 +176,5 @@ fn invalid(handle: u64, wanted: u64) -> Error {
         }
         _ => "memledger never issued it".to_owned(),
     };
-    Error::InvalidHandle(format!(
-        "handle {handle:#x} is not a live {expected}: {cause}"
-    ))
+    Error::InvalidHandle(format!("handle {handle:#x} is not a live {expected}: {cause}"))
 }

@@ -42,15 +42,12 @@ pub(super) fn free_store(handle: u64) -> Result<()> {
 pub(super) fn add_page(consumer: ConsumerRef, bytes: u64) -> Result<(u64, *mut u8)> {
     fn free_page(page: Id) {
         // Its user may be freeing it too.
-        drop(handles::remove::<Arc<Page>>(handles::encode::<Arc<Page>>(
-            page,
-        )));
+        drop(handles::remove::<Arc<Page>>(handles::encode::<Arc<Page>>(page)));
     }
     let page = Arc::new(Page::from_booking(consumer, bytes)?);
     // The handle comes first, so that a task that ends in between finds it or refuses the page.
     let handle = handles::insert(page.id(), page.clone())?;
-    page.register(free_page)
-        .inspect_err(|_| free_page(page.id()))?;
+    page.register(free_page).inspect_err(|_| free_page(page.id()))?;
     Ok((handle, page.as_ptr()))
 }
 

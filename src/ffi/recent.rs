@@ -53,10 +53,6 @@ fn find<T: Kind + Clone>(slot: &RefCell<Option<Recent<T>>>, handle: u64) -> Resu
         return Ok(recent.object.clone());
     }
     let object = Rc::new(handles::get::<T>(handle)?);
-    slot.replace(Some(Recent {
-        handle,
-        frees,
-        object: object.clone(),
-    }));
+    slot.replace(Some(Recent { handle, frees, object: object.clone() }));
     Ok(object)
 }

@@ -131,9 +131,7 @@ impl Ledger {
     pub fn execution_pressure(&self, missing: u64, taker: Taker) -> Pressure {
         let unified = self.policy == Policy::Unified;
         self.pressure(match taker {
-            _ if self.overdraft() > 0 => Limit::Overdraft {
-                bytes: self.overdraft(),
-            },
+            _ if self.overdraft() > 0 => Limit::Overdraft { bytes: self.overdraft() },
             Taker::Task { held, tasks }
                 if tasks > 1 && self.headroom(taker) <= self.execution_free() =>
             {
@@ -163,16 +161,8 @@ mod tests {
 
     /// 1000 bytes, of which 400 are the protected region.
     fn ledger(storage_size: u64, storage_used: u64) -> Ledger {
-        let layout = Layout {
-            storage: 400,
-            execution: 600,
-            unroll_limit: 0,
-        };
-        Ledger {
-            storage_size,
-            storage_used,
-            ..Ledger::new(Policy::Unified, layout)
-        }
+        let layout = Layout { storage: 400, execution: 600, unroll_limit: 0 };
+        Ledger { storage_size, storage_used, ..Ledger::new(Policy::Unified, layout) }
     }
 
     #[test]

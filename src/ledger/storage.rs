@@ -33,8 +33,7 @@ impl Ledger {
     /// How far storage may grow whatever execution does within its pool, or `None` if not even
     /// what it holds would be sure to be granted again.
     pub fn storage_assured(&self) -> Option<u64> {
-        self.storage_free(Claims::default())
-            .checked_sub(self.unmanaged)
+        self.storage_free(Claims::default()).checked_sub(self.unmanaged)
     }
 
     /// Whether free bytes cover a request. If they do in a ledger that overstates execution,
@@ -88,9 +87,7 @@ impl Ledger {
     /// What stands in the way of a refused request.
     pub fn storage_pressure(&self, bytes: u64) -> Pressure {
         self.pressure(match self.policy {
-            Policy::Unified if self.overdraft() > 0 => Limit::Overdraft {
-                bytes: self.overdraft(),
-            },
+            Policy::Unified if self.overdraft() > 0 => Limit::Overdraft { bytes: self.overdraft() },
             Policy::Unified
                 if !self.admits_storage(StorageKind::Block, bytes, Claims::default()) =>
             {

@@ -28,10 +28,7 @@ pub(crate) struct AccountId {
 
 impl AccountId {
     pub fn direct(task: i64) -> AccountId {
-        AccountId {
-            task: Some(task),
-            consumer: None,
-        }
+        AccountId { task: Some(task), consumer: None }
     }
 }
 
@@ -64,9 +61,7 @@ impl Account {
     }
 
     pub fn can_spill(&self) -> bool {
-        self.tenant
-            .as_ref()
-            .is_some_and(|tenant| tenant.can_spill())
+        self.tenant.as_ref().is_some_and(|tenant| tenant.can_spill())
     }
 
     pub fn who(&self, task: Option<i64>) -> Who {
@@ -74,9 +69,7 @@ impl Account {
         match (task, name) {
             (Some(task), None) => Who::Task { task },
             (Some(task), Some(name)) => Who::Consumer { name, task },
-            (None, name) => Who::Owner {
-                name: name.unwrap_or_default(),
-            },
+            (None, name) => Who::Owner { name: name.unwrap_or_default() },
         }
     }
 }
@@ -114,10 +107,7 @@ impl Party {
     }
 
     pub fn accounts(&self) -> impl Iterator<Item = (Option<Id>, &Account)> {
-        let consumers = self
-            .consumers
-            .iter()
-            .map(|(id, account)| (Some(*id), account));
+        let consumers = self.consumers.iter().map(|(id, account)| (Some(*id), account));
         consumers.chain([(None, &self.direct)])
     }
 
@@ -149,11 +139,7 @@ impl Parties {
         let Some(task) = task else {
             return Some(&mut self.owners);
         };
-        if self
-            .tasks
-            .get_index(self.recent)
-            .is_none_or(|(id, _)| *id != task)
-        {
+        if self.tasks.get_index(self.recent).is_none_or(|(id, _)| *id != task) {
             self.recent = self.index_of(task)?;
         }
         Some(&mut self.tasks[self.recent])
@@ -173,10 +159,7 @@ impl Parties {
     pub fn find_or_add(&mut self, task: Option<i64>) -> &mut Party {
         if let (None, Some(task)) = (self.find(task), task) {
             self.lives += 1;
-            let party = Party {
-                life: self.lives,
-                ..Party::default()
-            };
+            let party = Party { life: self.lives, ..Party::default() };
             self.recent = self.tasks.insert_full(task, party).0;
         }
         self.get(task)

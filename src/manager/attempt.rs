@@ -146,9 +146,7 @@ impl Attempt {
 
     /// A task's end takes its unfinished requests' bytes with it.
     fn is_alive(&self, book: &mut Book) -> bool {
-        book.parties
-            .find(self.account.task)
-            .is_some_and(|party| party.life == self.life)
+        book.parties.find(self.account.task).is_some_and(|party| party.life == self.life)
     }
 
     fn ask_pool(&mut self, state: &mut Locked<'_>) -> Result<Step> {
@@ -191,9 +189,7 @@ impl Attempt {
         if self.goal == Goal::Acquire(Grant::Force) {
             let booked = book.ledger.execution_used.saturating_add(missing);
             Error::check_limit("the bytes booked for execution", booked, MAX_BYTES)?;
-            let free = book
-                .ledger
-                .borrowable(missing, book.evictions.claims_of_others());
+            let free = book.ledger.borrowable(missing, book.evictions.claims_of_others());
             book.ledger.borrow_for_execution(free);
             return Ok(self.take(book, missing));
         }
@@ -203,16 +199,8 @@ impl Attempt {
             // The evictions that it held back for are over, and will wake nobody any more.
             Decision::Wait if held_back && book.evictions.is_empty() => Step::AskPool,
             Decision::Wait => {
-                let cause = if held_back {
-                    Cause::PoolOrEviction
-                } else {
-                    Cause::Pool
-                };
-                if self.wait(state, cause, None) {
-                    Step::Wait
-                } else {
-                    Step::TimeOut
-                }
+                let cause = if held_back { Cause::PoolOrEviction } else { Cause::Pool };
+                if self.wait(state, cause, None) { Step::Wait } else { Step::TimeOut }
             }
         })
     }
@@ -223,11 +211,7 @@ impl Attempt {
         book.guard_leases(self.account.task);
         // As in Spark, only a task's consumers make others spill.
         let may_spill = self.account.task.is_some() && self.account.consumer.is_some();
-        if self.missing() > 0 && may_spill {
-            Step::Spill
-        } else {
-            Step::Finish
-        }
+        if self.missing() > 0 && may_spill { Step::Spill } else { Step::Finish }
     }
 
     /// Joins the waiters, unless the request's deadline or `limit` has passed.
@@ -245,10 +229,7 @@ impl Attempt {
         state.counters.waits += u64::from(self.first_wait.replace(start).is_none());
 
         let book = state.book(self.mode);
-        let account = book
-            .parties
-            .account(self.account)
-            .expect("checked under this lock");
+        let account = book.parties.account(self.account).expect("checked under this lock");
         let ticket = book.waiters.add(Waiter {
             who: account.who(self.account.task),
             bytes: self.missing(),
@@ -280,10 +261,7 @@ impl Attempt {
         }
         let book = state.book(self.mode);
         let party = book.parties.get(self.account.task);
-        party
-            .account(self.account.consumer)
-            .expect("checked under this lock")
-            .add(self.found);
+        party.account(self.account.consumer).expect("checked under this lock").add(self.found);
         party.requests -= 1;
         // Only a request that is still under way looks at this.
         if party.requests > 0 && self.found > 0 && callback::outermost().is_none() {
@@ -316,10 +294,7 @@ impl Attempt {
     ) -> &'a Explanation {
         book.recall_leases();
         let taker = book.taker(self.account.task);
-        let account = book
-            .parties
-            .account(self.account)
-            .expect("checked under this lock");
+        let account = book.parties.account(self.account).expect("checked under this lock");
         let shortfall = Explanation {
             who: account.who(self.account.task),
             mode: self.mode,
@@ -328,11 +303,7 @@ impl Attempt {
             outcome,
             pressure: book.ledger.execution_pressure(self.missing(), taker),
             holders: Default::default(),
-            spills: self
-                .spilling
-                .take()
-                .map(|spilling| spilling.records)
-                .unwrap_or_default(),
+            spills: self.spilling.take().map(|spilling| spilling.records).unwrap_or_default(),
         };
         // A task at its cap falls short on every call, so its box is used again.
         let boxed = match account.shortfall.take() {
@@ -352,11 +323,7 @@ impl Attempt {
         let book = state.book(self.mode);
         if !closed && self.is_alive(book) {
             book.parties.get(self.account.task).requests -= 1;
-            let booked = if self.goal == Goal::Spill {
-                0
-            } else {
-                self.found
-            };
+            let booked = if self.goal == Goal::Spill { 0 } else { self.found };
             book.debit(self.account.task, booked);
             book.parties.tidy(self.account.task);
         }

@@ -55,11 +55,7 @@ struct Nesting {
 }
 
 impl Nesting {
-    const NONE: Nesting = Nesting {
-        depth: 0,
-        outermost: None,
-        too_deep: false,
-    };
+    const NONE: Nesting = Nesting { depth: 0, outermost: None, too_deep: false };
 }
 
 thread_local!(static NESTING: Cell<Nesting> = const { Cell::new(Nesting::NONE) });
@@ -69,21 +65,14 @@ pub(super) fn run(name: &'static str, callback: impl FnOnce() -> CallbackResult)
     NESTING.with(|nesting| {
         let outer = nesting.get();
         if outer.too_deep || outer.depth == MAX_CALLBACK_DEPTH {
-            nesting.set(Nesting {
-                too_deep: true,
-                ..outer
-            });
+            nesting.set(Nesting { too_deep: true, ..outer });
             return Err(Error::LimitExceeded {
                 what: "the depth of nested callbacks",
                 limit: MAX_CALLBACK_DEPTH.into(),
             });
         }
         let outermost = Some(outer.outermost.unwrap_or_else(Id::next));
-        nesting.set(Nesting {
-            depth: outer.depth + 1,
-            outermost,
-            too_deep: false,
-        });
+        nesting.set(Nesting { depth: outer.depth + 1, outermost, too_deep: false });
         let answer = contain(name, callback);
         let too_deep = outer.depth > 0 && nesting.get().too_deep;
         nesting.set(Nesting { too_deep, ..outer });
@@ -95,10 +84,7 @@ pub(super) fn run(name: &'static str, callback: impl FnOnce() -> CallbackResult)
 pub(super) fn contain(name: &'static str, code: impl FnOnce() -> CallbackResult) -> Result<()> {
     catch_unwind(AssertUnwindSafe(code))
         .unwrap_or_else(|panic| Err(Error::from_panic(panic).into()))
-        .map_err(|source| Error::Callback {
-            callback: name,
-            source,
-        })
+        .map_err(|source| Error::Callback { callback: name, source })
 }
 
 /// Identifies the outermost callback that this thread is in, if it is in one.

@@ -35,10 +35,7 @@ impl Evictions {
         for running in &mut self.0 {
             if running.thread != callback::this_thread() {
                 running.overlapped = true;
-                let kept = running
-                    .freed_before
-                    .saturating_add(running.freed)
-                    .min(running.request);
+                let kept = running.freed_before.saturating_add(running.freed).min(running.request);
                 claims.freed = claims.freed.saturating_add(kept);
                 if running.call.block.is_none() {
                     claims.pending += running.call.bytes.saturating_sub(running.freed);
@@ -56,9 +53,7 @@ impl Evictions {
     }
 
     fn innermost(&self) -> Option<usize> {
-        self.0
-            .iter()
-            .rposition(|running| running.thread == callback::this_thread())
+        self.0.iter().rposition(|running| running.thread == callback::this_thread())
     }
 }
 
@@ -119,15 +114,7 @@ impl Locked<'_> {
                 }
                 Reclaim::Evict(bytes) => {
                     evicted = true;
-                    if !self.evict(
-                        Eviction {
-                            mode,
-                            block: None,
-                            bytes,
-                        },
-                        request,
-                        &mut freed,
-                    )? {
+                    if !self.evict(Eviction { mode, block: None, bytes }, request, &mut freed)? {
                         break;
                     }
                 }

@@ -80,8 +80,7 @@ impl Key {
     #[inline(always)]
     pub fn acquire(self, bytes: u64) -> bool {
         self.update(|line, word| {
-            line.raised(word, bytes)
-                .filter(|_| !line.needs_storage_lock.load(Relaxed))
+            line.raised(word, bytes).filter(|_| !line.needs_storage_lock.load(Relaxed))
         })
     }
 
@@ -137,11 +136,7 @@ impl Key {
             .wrapping_mul(0x9e37_79b9_7f4a_7c15)
             .wrapping_add(self.holder.wrapping_mul(0xd6e8_feb8_6659_fd93));
         // A model must behave the same on every run, and ids differ between runs.
-        let first = if cfg!(loom) {
-            0
-        } else {
-            hash >> (64 - LINE_COUNT.ilog2())
-        };
+        let first = if cfg!(loom) { 0 } else { hash >> (64 - LINE_COUNT.ilog2()) };
         (0..PROBES).map(move |probe| (first as usize + probe) % LINE_COUNT)
     }
 }
@@ -188,9 +183,7 @@ impl Lease {
         let index = key.probes().find(|&index| {
             let holder = &LINES[index].holder;
             holder.load(Relaxed) == 0
-                && holder
-                    .compare_exchange(0, key.holder, Acquire, Relaxed)
-                    .is_ok()
+                && holder.compare_exchange(0, key.holder, Acquire, Relaxed).is_ok()
         })?;
         let line = &LINES[index];
         let position = held.min(REACH);
@@ -201,11 +194,7 @@ impl Lease {
         line.needs_storage_lock.store(needs_storage_lock, Relaxed);
         line.peak.store(version | OPEN | position, Relaxed);
         line.word.store(version | OPEN | position, Release);
-        Some(Lease {
-            base: held - position,
-            width,
-            line: index as u32,
-        })
+        Some(Lease { base: held - position, width, line: index as u32 })
     }
 
     pub fn line(self) -> usize {
@@ -236,9 +225,6 @@ impl Lease {
 
     fn reading(self, word: u64) -> Reading {
         let peak = LINES[self.line()].peak.load(Relaxed).max(word);
-        Reading {
-            held: self.base + (word & POSITION),
-            peak: self.base + (peak & POSITION),
-        }
+        Reading { held: self.base + (word & POSITION), peak: self.base + (peak & POSITION) }
     }
 }

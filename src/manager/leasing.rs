@@ -67,31 +67,21 @@ impl Book {
         let taker = self.taker(id.task);
         let assured = self.ledger.execution_assured(taker);
         let fair = (self.ledger.execution_free() / self.active_tasks.max(1)).min(assured / 2);
-        let spare = (peak.saturating_mul(2) - held)
-            .min(fair.max(step))
-            .min(assured)
-            .min(REACH);
+        let spare = (peak.saturating_mul(2) - held).min(fair.max(step)).min(assured).min(REACH);
         if held + spare == 0 {
             return;
         }
 
         self.credit(id.task, spare);
         let booked = id.task.map_or(0, |_| self.parties.get(id.task).booked);
-        let safe = self
-            .ledger
-            .allows_holding(self.leases.ceiling.max(booked), self.active_tasks);
+        let safe = self.ledger.allows_holding(self.leases.ceiling.max(booked), self.active_tasks);
         let key = match (id.consumer, id.task) {
             (Some(consumer), _) => Key::consumer(consumer),
-            (None, task) => Key::task(
-                self.manager,
-                self.mode,
-                task.expect("no consumer, so a task"),
-            ),
+            (None, task) => {
+                Key::task(self.manager, self.mode, task.expect("no consumer, so a task"))
+            }
         };
-        let Some(lease) = safe
-            .then(|| self.open_line(key, held, spare, false))
-            .flatten()
-        else {
+        let Some(lease) = safe.then(|| self.open_line(key, held, spare, false)).flatten() else {
             return self.debit(id.task, spare);
         };
 
@@ -115,10 +105,7 @@ impl Book {
         };
         let (held, spare) = (self.ledger.storage_used, spare.min(REACH));
         self.ledger.book_storage(StorageKind::Block, spare);
-        if self
-            .ledger
-            .allows_holding(self.leases.ceiling, self.active_tasks)
-        {
+        if self.ledger.allows_holding(self.leases.ceiling, self.active_tasks) {
             let key = Key::storage(self.manager, self.mode);
             self.leases.storage = self.open_line(key, held, spare, needs_storage_lock);
         }
@@ -166,24 +153,17 @@ impl Book {
         if let Some(lease) = self.leases.storage.take() {
             let reading = lease.close();
             self.storage_peak = self.storage_peak.max(reading.peak);
-            self.ledger
-                .release_storage(StorageKind::Block, lease.top() - reading.held);
+            self.ledger.release_storage(StorageKind::Block, lease.top() - reading.held);
         }
     }
 
     /// Makes the bookings of one task exact. It stays in the table.
     pub fn close_leases_of(&mut self, task: i64) {
         let task = Some(task);
-        self.close_lease(AccountId {
-            task,
-            consumer: None,
-        });
+        self.close_lease(AccountId { task, consumer: None });
         let mut index = 0;
         while let Some(party) = self.parties.find(task).filter(|party| party.leased > 0) {
-            let consumer = party
-                .consumers
-                .get_index(index)
-                .expect("a lease is some account's");
+            let consumer = party.consumers.get_index(index).expect("a lease is some account's");
             let consumer = Some(*consumer.0);
             self.close_lease(AccountId { task, consumer });
             index += 1;
@@ -218,10 +198,7 @@ impl Book {
         if task.is_some() && party.leased > 0 {
             self.leases.ceiling = self.leases.ceiling.max(party.booked);
         }
-        if !self
-            .ledger
-            .allows_holding(self.leases.ceiling, self.active_tasks)
-        {
+        if !self.ledger.allows_holding(self.leases.ceiling, self.active_tasks) {
             self.recall_leases();
         }
     }

@@ -92,11 +92,7 @@ impl Manager {
         evictor: impl Fn(&Manager, Eviction) -> CallbackResult + Send + Sync + 'static,
     ) -> Result<()> {
         let evictor: Arc<callback::Evictor> = Arc::new(evictor);
-        set_once(
-            &mut self.lock()?.hooks.evictor,
-            &evictor,
-            "an evictor or a block store",
-        )
+        set_once(&mut self.lock()?.hooks.evictor, &evictor, "an evictor or a block store")
     }
 
     pub(crate) fn remove_evictor(&self) {
@@ -114,11 +110,7 @@ impl Manager {
         spiller: impl Fn(&Manager, TaskSpill) -> CallbackResult + Send + Sync + 'static,
     ) -> Result<()> {
         let spiller: Arc<callback::TaskSpiller> = Arc::new(spiller);
-        set_once(
-            &mut self.lock()?.hooks.task_spiller,
-            &spiller,
-            "a task spiller",
-        )
+        set_once(&mut self.lock()?.hooks.task_spiller, &spiller, "a task spiller")
     }
 
     /// Sets the host's storage lock, before other threads use the manager. A second one is refused.
@@ -169,9 +161,7 @@ impl Manager {
 /// The caller keeps its own reference, so that a refused hook is not dropped under the lock.
 fn set_once<T: ?Sized>(slot: &mut Option<Arc<T>>, hook: &Arc<T>, what: &str) -> Result<()> {
     if slot.is_some() {
-        return Err(Error::InvalidArgument(format!(
-            "the manager already has {what}"
-        )));
+        return Err(Error::InvalidArgument(format!("the manager already has {what}")));
     }
     *slot = Some(hook.clone());
     Ok(())

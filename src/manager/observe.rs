@@ -28,11 +28,7 @@ impl Manager {
 
     /// The execution memory that a task and its consumers hold in both modes: 0 for an unknown task.
     pub fn task_usage(&self, task: i64) -> Result<u64> {
-        let held = |book: &mut Book| {
-            book.parties
-                .find(Some(task))
-                .map_or(0, |party| party.held())
-        };
+        let held = |book: &mut Book| book.parties.find(Some(task)).map_or(0, |party| party.held());
         Ok(self.lock()?.books.iter_mut().map(held).sum())
     }
 
@@ -56,11 +52,7 @@ impl Manager {
     pub fn metrics(&self) -> Result<Metrics> {
         let mut state = self.lock()?;
         let [on_heap, off_heap] = state.books.each_mut().map(Book::metrics);
-        Ok(Metrics {
-            on_heap,
-            off_heap,
-            counters: state.counters,
-        })
+        Ok(Metrics { on_heap, off_heap, counters: state.counters })
     }
 
     /// Pools, tasks, consumers, waiters, peaks and counters, all at one moment.
@@ -68,12 +60,7 @@ impl Manager {
         let mut state = self.lock()?;
         state.books.iter_mut().for_each(Book::recall_leases);
         let [on_heap, off_heap] = state.books.each_mut().map(Book::snapshot);
-        Ok(Snapshot {
-            policy: self.config().policy,
-            on_heap,
-            off_heap,
-            counters: state.counters,
-        })
+        Ok(Snapshot { policy: self.config().policy, on_heap, off_heap, counters: state.counters })
     }
 
     /// Explains the task's latest short grant from [`Manager::acquire_execution`], for as long as
@@ -86,10 +73,7 @@ impl Manager {
     pub fn explain_storage(&self, mode: Mode) -> Result<Option<Explanation>> {
         let mut state = self.lock()?;
         let book = state.book(mode);
-        Ok(book
-            .storage_shortfall
-            .clone()
-            .map(|shortfall| book.with_holders(shortfall)))
+        Ok(book.storage_shortfall.clone().map(|shortfall| book.with_holders(shortfall)))
     }
 
     /// The largest holders of execution memory, for a host that explains a refusal of its own.
@@ -100,36 +84,21 @@ impl Manager {
     pub(crate) fn explain(&self, mode: Mode, id: AccountId) -> Result<Option<Explanation>> {
         let mut state = self.lock()?;
         let book = state.book(mode);
-        let shortfall = book
-            .parties
-            .account(id)
-            .and_then(|account| account.shortfall.clone());
+        let shortfall = book.parties.account(id).and_then(|account| account.shortfall.clone());
         Ok(shortfall.map(|shortfall| book.with_holders(*shortfall)))
     }
 
     /// What an account holds and its peak, or zeros once it is closed.
     pub(crate) fn read_account(&self, mode: Mode, id: AccountId) -> Result<(u64, u64)> {
-        let reading = self
-            .lock()?
-            .book(mode)
-            .parties
-            .account(id)
-            .map(|account| account.read());
+        let reading = self.lock()?.book(mode).parties.account(id).map(|account| account.read());
         Ok(reading.map_or((0, 0), |Reading { held, peak }| (held, peak)))
     }
 }
 
 impl Book {
     pub fn consumer_usage(&mut self, task: i64) -> u64 {
-        let consumers = self
-            .parties
-            .find(Some(task))
-            .map(|party| party.consumers.values());
-        consumers
-            .into_iter()
-            .flatten()
-            .map(|account| account.read().held)
-            .sum()
+        let consumers = self.parties.find(Some(task)).map(|party| party.consumers.values());
+        consumers.into_iter().flatten().map(|account| account.read().held).sum()
     }
 
     /// The ledger without the unused parts of the leases, which stay open. It takes the peaks.
@@ -203,10 +172,7 @@ impl Book {
 
     /// Completes an explanation with the largest holders of this moment.
     pub fn with_holders(&self, shortfall: Explanation) -> Explanation {
-        Explanation {
-            holders: self.holders(),
-            ..shortfall
-        }
+        Explanation { holders: self.holders(), ..shortfall }
     }
 
     fn holders(&self) -> Holders {

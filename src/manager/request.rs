@@ -48,24 +48,16 @@ impl Request {
     /// Has `waker` called when the request is worth resuming, and returns how long to sleep at
     /// most: zero if it is worth resuming now, [`Duration::MAX`] if it has no deadline.
     pub fn wake_with(&mut self, waker: &Waker) -> Duration {
-        let Some((mode, waiting)) = self
-            .attempt
-            .as_ref()
-            .and_then(|it| Some((it.mode, it.waiting?)))
+        let Some((mode, waiting)) =
+            self.attempt.as_ref().and_then(|it| Some((it.mode, it.waiting?)))
         else {
             return Duration::ZERO;
         };
         let mut waker = Some(waker.clone());
-        if !Locked::new(&self.manager)
-            .book(mode)
-            .waiters
-            .swap_waker(waiting.ticket, &mut waker)
-        {
+        if !Locked::new(&self.manager).book(mode).waiters.swap_waker(waiting.ticket, &mut waker) {
             return Duration::ZERO;
         }
-        waiting.until.map_or(Duration::MAX, |until| {
-            until.saturating_duration_since(Instant::now())
-        })
+        waiting.until.map_or(Duration::MAX, |until| until.saturating_duration_since(Instant::now()))
     }
 
     /// Goes on, which may evict and spill on this thread. Returns `None` if it must wait again.
@@ -103,9 +95,7 @@ impl Drop for Request {
 impl fmt::Debug for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let missing = self.attempt.as_ref().map(|attempt| attempt.missing());
-        f.debug_struct("Request")
-            .field("missing", &missing)
-            .finish()
+        f.debug_struct("Request").field("missing", &missing).finish()
     }
 }
 

@@ -10,7 +10,6 @@ use super::state::Locked;
 use super::waiting::Cause;
 use crate::error::Result;
 use crate::id::Id;
-
 use crate::report::{SpillRecord, Who};
 
 /// Other threads of the task can take what a spill freed, which Spark's task lock prevents. A
@@ -61,43 +60,23 @@ impl Spilling {
         for (consumer, account) in party.accounts() {
             if account.booked > 0 && consumer.map_or(direct, |_| account.can_spill()) {
                 // The requester's key of 0 makes it the last resort.
-                let key = if consumer == requester {
-                    0
-                } else {
-                    account.booked
-                };
-                self.candidates.push_back(Candidate {
-                    consumer,
-                    key,
-                    record: None,
-                });
+                let key = if consumer == requester { 0 } else { account.booked };
+                self.candidates.push_back(Candidate { consumer, key, record: None });
             }
         }
-        self.candidates
-            .make_contiguous()
-            .sort_by_key(|candidate| candidate.key);
+        self.candidates.make_contiguous().sort_by_key(|candidate| candidate.key);
         (self.rounds, self.grants) = (self.rounds + 1, party.grants);
     }
 
     /// The smallest holder that could cover `bytes` alone, or else the largest.
     fn pick(&self, bytes: u64) -> Option<usize> {
         let last = self.candidates.len().checked_sub(1)?;
-        Some(
-            self.candidates
-                .partition_point(|candidate| candidate.key < bytes)
-                .min(last),
-        )
+        Some(self.candidates.partition_point(|candidate| candidate.key < bytes).min(last))
     }
 
     fn record(&mut self, candidate: usize, who: Who, asked: u64) -> &mut SpillRecord {
         let place = *self.candidates[candidate].record.get_or_insert_with(|| {
-            self.records.push(SpillRecord {
-                who,
-                asked,
-                freed: 0,
-                calls: 0,
-                busy: false,
-            });
+            self.records.push(SpillRecord { who, asked, freed: 0, calls: 0, busy: false });
             self.records.len() - 1
         });
         &mut self.records[place]
@@ -123,9 +102,7 @@ impl Attempt {
         let task = self.account.task;
         let party = state.book(self.mode).parties.get(task);
         if self.goal == Goal::Spill {
-            self.found = spilling
-                .consumers_held
-                .saturating_sub(party.booked - party.direct.booked);
+            self.found = spilling.consumers_held.saturating_sub(party.booked - party.direct.booked);
         }
         let Some(index) = spilling.pick(self.missing()).filter(|_| self.missing() > 0) else {
             return Ok(Step::Finish);
@@ -170,11 +147,7 @@ impl Attempt {
     /// Runs one holder's callback, and measures what it freed.
     fn call_spiller(&self, state: &mut Locked<'_>, id: AccountId) -> Result<u64> {
         let (mode, bytes) = (self.mode, self.missing());
-        let account = state
-            .book(mode)
-            .parties
-            .account(id)
-            .expect("found under this lock");
+        let account = state.book(mode).parties.account(id).expect("found under this lock");
         let before = account.booked;
         let answer = match account.tenant.clone() {
             Some(tenant) => {
@@ -184,11 +157,7 @@ impl Attempt {
             }
             // The host has a task lock of its own. A second one around it would invert the order.
             None => {
-                let spiller = state
-                    .hooks
-                    .task_spiller
-                    .clone()
-                    .expect("it made this a candidate");
+                let spiller = state.hooks.task_spiller.clone().expect("it made this a candidate");
                 let task = id.task.expect("direct bytes are a task's");
                 state.unlocked(move |manager| {
                     callback::run("task spiller", || {

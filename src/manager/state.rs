@@ -82,9 +82,7 @@ impl<'a> Locked<'a> {
             // Once the body has run its bookings stand, whatever the lock says afterwards.
             answer.unwrap_or_else(|| {
                 locking?;
-                Err(Error::InvalidArgument(
-                    "the storage lock did not run its body".to_owned(),
-                ))
+                Err(Error::InvalidArgument("the storage lock did not run its body".to_owned()))
             })
         })
     }
@@ -101,10 +99,7 @@ impl<'a> Locked<'a> {
 
 #[cold]
 fn unlock_and_wake(mut guard: MutexGuard<'_, State>) {
-    let due = guard
-        .books
-        .each_mut()
-        .map(|book| std::mem::take(&mut book.waiters.due));
+    let due = guard.books.each_mut().map(|book| std::mem::take(&mut book.waiters.due));
     drop(guard);
     due.into_iter().flatten().for_each(Waker::wake);
 }

@@ -28,13 +28,7 @@ impl Manager {
         if Key::task(self.id(), mode, task).acquire_locked(bytes) {
             return Ok(bytes);
         }
-        self.acquire(
-            mode,
-            AccountId::direct(task),
-            Grant::Partial,
-            bytes,
-            timeout,
-        )
+        self.acquire(mode, AccountId::direct(task), Grant::Partial, bytes, timeout)
     }
 
     /// Like [`Manager::acquire_execution`], but leaves the waiting to the caller. It always takes
@@ -46,13 +40,7 @@ impl Manager {
         bytes: u64,
         timeout: Option<Duration>,
     ) -> Result<Progress> {
-        self.request(
-            mode,
-            AccountId::direct(task),
-            Grant::Partial,
-            bytes,
-            timeout,
-        )
+        self.request(mode, AccountId::direct(task), Grant::Partial, bytes, timeout)
     }
 
     /// Releases bytes that [`Manager::acquire_execution`] granted. Answers
@@ -68,24 +56,13 @@ impl Manager {
     /// Ends a task in both modes: frees its bytes and pages, cancels its waiting requests and its
     /// consumers' later ones, and reports who had not released. The id may then be used again.
     pub fn release_task(&self, task: i64) -> Result<TaskReport> {
-        let ended = self
-            .lock()?
-            .books
-            .each_mut()
-            .map(|book| book.end_task(task));
-        let mut report = TaskReport {
-            task,
-            freed: 0,
-            leaks: Vec::new(),
-        };
+        let ended = self.lock()?.books.each_mut().map(|book| book.end_task(task));
+        let mut report = TaskReport { task, freed: 0, leaks: Vec::new() };
         for (mode, party) in Mode::ALL.into_iter().zip(&ended) {
             let Some(party) = party else { continue };
             report.freed += party.booked;
             for (_, account) in party.accounts() {
-                let pages = account
-                    .tenant
-                    .as_ref()
-                    .map_or(0, |tenant| tenant.reclaim_pages());
+                let pages = account.tenant.as_ref().map_or(0, |tenant| tenant.reclaim_pages());
                 if account.booked > 0 || pages > 0 {
                     report.leaks.push(Leak {
                         who: account.who(Some(task)),

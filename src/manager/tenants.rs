@@ -22,25 +22,14 @@ impl Manager {
         tenant: Arc<dyn Tenant>,
     ) -> Result<()> {
         let mut state = self.lock()?;
-        let account = Account {
-            tenant: Some(tenant),
-            ..Account::default()
-        };
-        state
-            .book(mode)
-            .parties
-            .find_or_add(task)
-            .consumers
-            .insert(id, account);
+        let account = Account { tenant: Some(tenant), ..Account::default() };
+        state.book(mode).parties.find_or_add(task).consumers.insert(id, account);
         Ok(())
     }
 
     /// Releases what the account holds and cancels its requests. It may be closed already.
     pub(crate) fn close_account(&self, mode: Mode, task: Option<i64>, id: Id) {
-        let account = AccountId {
-            task,
-            consumer: Some(id),
-        };
+        let account = AccountId { task, consumer: Some(id) };
         let mut state = Locked::new(self);
         let book = state.book(mode);
         // Only a release takes a task that was granted nothing out of the active ones.
@@ -97,10 +86,7 @@ impl Manager {
         book.check_open(to)?;
         book.close_lease(from);
         book.close_lease(to);
-        let held = book
-            .parties
-            .account(from)
-            .map_or(0, |account| account.booked);
+        let held = book.parties.account(from).map_or(0, |account| account.booked);
         if bytes > held {
             let (bytes, held) = (Size(bytes), Size(held));
             return Err(Error::InvalidArgument(format!(

@@ -76,15 +76,12 @@ impl Waiters {
     #[inline]
     pub fn wake_all(&mut self) {
         if !self.asleep.is_empty() {
-            self.due
-                .extend(std::mem::take(&mut self.asleep).into_values().flatten());
+            self.due.extend(std::mem::take(&mut self.asleep).into_values().flatten());
         }
     }
 
     pub fn wake(&mut self, cause: Cause) {
-        let woken = self
-            .asleep
-            .extract_if(.., |ticket, _| self.listed[ticket].cause == cause);
+        let woken = self.asleep.extract_if(.., |ticket, _| self.listed[ticket].cause == cause);
         self.due.extend(woken.filter_map(|(_, waker)| waker));
     }
 }

@@ -171,12 +171,7 @@ fn write_list(f: &mut fmt::Formatter<'_>, items: &[impl fmt::Display], more: usi
 impl fmt::Display for Pressure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.limit {
-            Limit::TaskShare {
-                held,
-                share,
-                shared,
-                tasks,
-            } => writeln!(
+            Limit::TaskShare { held, share, shared, tasks } => writeln!(
                 f,
                 "Limit: the task's share. It holds {} of its {} share ({} / {tasks} tasks).",
                 Size(held),
@@ -198,24 +193,12 @@ impl fmt::Display for Pressure {
                 Size(bytes),
             ),
         }?;
-        write!(
-            f,
-            "Of {}, execution holds {}",
-            Size(self.total),
-            Size(self.execution_used)
-        )?;
+        write!(f, "Of {}, execution holds {}", Size(self.total), Size(self.execution_used))?;
         if self.owners_used > 0 {
             write!(f, " ({} outside any task)", Size(self.owners_used))?;
         }
-        let free = self
-            .total
-            .saturating_sub(self.storage_used + self.execution_used);
-        write!(
-            f,
-            " and storage {}; {} are free",
-            Size(self.storage_used),
-            Size(free)
-        )?;
+        let free = self.total.saturating_sub(self.storage_used + self.execution_used);
+        write!(f, " and storage {}; {} are free", Size(self.storage_used), Size(free))?;
         if self.unmanaged > 0 {
             write!(f, ", less {} of unmanaged memory", Size(self.unmanaged))?;
         }
@@ -234,13 +217,7 @@ impl fmt::Display for Holders {
 
 impl fmt::Display for Holder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{}: {}, peak {}",
-            self.who,
-            Size(self.bytes),
-            Size(self.peak)
-        )?;
+        write!(f, "{}: {}, peak {}", self.who, Size(self.bytes), Size(self.peak))?;
         if !self.can_spill && matches!(self.who, Who::Consumer { .. }) {
             write!(f, ", cannot spill")?;
         }
@@ -250,13 +227,7 @@ impl fmt::Display for Holder {
 
 impl fmt::Display for SpillRecord {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{}: asked for {}, freed {}",
-            self.who,
-            Size(self.asked),
-            Size(self.freed)
-        )?;
+        write!(f, "{}: asked for {}, freed {}", self.who, Size(self.asked), Size(self.freed))?;
         if self.calls > 1 {
             write!(f, " in {} calls", self.calls)?;
         }

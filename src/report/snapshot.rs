@@ -202,15 +202,10 @@ impl fmt::Display for Snapshot {
 impl fmt::Display for ModeSnapshot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let region = Size(self.storage_region);
-        write!(
-            f,
-            "{}, of which {region} protected for storage",
-            Size(self.total)
-        )?;
-        for (name, bytes) in [
-            ("overdraft", self.pools.overdraft),
-            ("unmanaged", self.pools.unmanaged),
-        ] {
+        write!(f, "{}, of which {region} protected for storage", Size(self.total))?;
+        for (name, bytes) in
+            [("overdraft", self.pools.overdraft), ("unmanaged", self.pools.unmanaged)]
+        {
             if bytes > 0 {
                 write!(f, ", {name} {}", Size(bytes))?;
             }
@@ -218,23 +213,11 @@ impl fmt::Display for ModeSnapshot {
         writeln!(f)?;
 
         let mut row = |used: u64, size: u64, label: fmt::Arguments<'_>| {
-            writeln!(
-                f,
-                "  {} {:>10}  {label}",
-                bar(used, size, self.total),
-                Size(used)
-            )
+            writeln!(f, "  {} {:>10}  {label}", bar(used, size, self.total), Size(used))
         };
-        for (name, pool) in [
-            ("storage", self.pools.storage),
-            ("execution", self.pools.execution),
-        ] {
+        for (name, pool) in [("storage", self.pools.storage), ("execution", self.pools.execution)] {
             let (size, peak) = (Size(pool.size), Size(pool.peak));
-            row(
-                pool.used,
-                pool.size,
-                format_args!("{name}: pool {size}, peak {peak}"),
-            )?;
+            row(pool.used, pool.size, format_args!("{name}: pool {size}, peak {peak}"))?;
         }
         for task in &self.tasks {
             let (id, share, peak) = (task.task, Size(self.task_share), Size(task.peak));
@@ -248,13 +231,7 @@ impl fmt::Display for ModeSnapshot {
         for owner in &self.owners {
             row(owner.used, 0, format_args!("  owner {owner}"))?;
         }
-        for WaiterSnapshot {
-            who,
-            bytes,
-            waited_ms,
-            ..
-        } in &self.waiters
-        {
+        for WaiterSnapshot { who, bytes, waited_ms, .. } in &self.waiters {
             writeln!(f, "  {who} has waited {waited_ms} ms for {}", Size(*bytes))?;
         }
         Ok(())

@@ -76,10 +76,7 @@ impl Block {
 
 impl fmt::Debug for Block {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Block")
-            .field("id", &self.id)
-            .field("size", &self.size())
-            .finish()
+        f.debug_struct("Block").field("id", &self.id).field("size", &self.size()).finish()
     }
 }
 

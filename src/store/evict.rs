@@ -21,13 +21,9 @@ impl Shared {
             };
             for (position, victim) in victims.into_iter().enumerate() {
                 if position == 0
-                    || self
-                        .with_shelf(|shelf| shelf.may_evict(&victim))
-                        .unwrap_or(false)
+                    || self.with_shelf(|shelf| shelf.may_evict(&victim)).unwrap_or(false)
                 {
-                    listener
-                        .as_ref()
-                        .map_or(Ok(()), |listener| listener(&victim))?;
+                    listener.as_ref().map_or(Ok(()), |listener| listener(&victim))?;
                     drop(self.with_shelf(|shelf| shelf.remove_evicted(&victim)));
                 }
                 if let Some(block) = Arc::into_inner(victim.0) {
@@ -46,18 +42,11 @@ impl Shelf {
     /// The oldest blocks that may go and together hold `bytes`, or `None` if there are too few.
     /// They are pinned, so that overlapping evictions choose others.
     fn choose(&self, call: Eviction, bytes: u64) -> Option<Vec<Pin>> {
-        let group_of = |id| {
-            self.arriving
-                .get(&id)
-                .copied()
-                .or_else(|| Some(self.blocks.peek(id)?.group))
-        };
+        let group_of =
+            |id| self.arriving.get(&id).copied().or_else(|| Some(self.blocks.peek(id)?.group));
         let spared = call.block.and_then(group_of).filter(|group| *group != 0);
         let (mut victims, mut missing) = (Vec::new(), bytes);
-        for block in self
-            .blocks
-            .oldest_first(call.mode, spared)
-            .filter(|block| block.count() == 1)
+        for block in self.blocks.oldest_first(call.mode, spared).filter(|block| block.count() == 1)
         {
             victims.push(block.clone());
             missing = missing.saturating_sub(block.size());
@@ -76,7 +65,6 @@ impl Shelf {
     }
 
     fn remove_evicted(&mut self, victim: &Pin) -> Option<Pin> {
-        self.may_evict(victim)
-            .then(|| self.blocks.remove(victim.id))?
+        self.may_evict(victim).then(|| self.blocks.remove(victim.id))?
     }
 }

@@ -32,13 +32,7 @@ struct Ends {
 
 impl<T> Lru<T> {
     pub fn new() -> Lru<T> {
-        Lru {
-            nodes: Map::default(),
-            ends: [Ends {
-                oldest: NONE,
-                newest: NONE,
-            }; 2],
-        }
+        Lru { nodes: Map::default(), ends: [Ends { oldest: NONE, newest: NONE }; 2] }
     }
 
     pub fn peek(&self, id: u64) -> Option<&T> {
@@ -57,14 +51,7 @@ impl<T> Lru<T> {
 
     /// Adds a block, which must be absent, as the newest.
     pub fn insert(&mut self, id: u64, mode: Mode, group: u64, value: T) {
-        let node = Node {
-            value,
-            mode,
-            group,
-            older: NONE,
-            newer: NONE,
-            other_end: NONE,
-        };
+        let node = Node { value, mode, group, older: NONE, newer: NONE, other_end: NONE };
         let (index, _) = self.nodes.insert_full(id, node);
         self.link_as_newest(index);
     }
@@ -126,24 +113,15 @@ impl<T> Lru<T> {
     fn link_as_newest(&mut self, index: usize) {
         let mode = self.nodes[index].mode;
         let newest = self.ends[mode as usize].newest;
-        let start = if self.same_group(newest, index) {
-            self.nodes[newest].other_end
-        } else {
-            index
-        };
+        let start =
+            if self.same_group(newest, index) { self.nodes[newest].other_end } else { index };
         self.mark_run(start, index);
         self.join(mode, newest, index);
         self.join(mode, index, NONE);
     }
 
     fn unlink(&mut self, index: usize) {
-        let Node {
-            mode,
-            older,
-            newer,
-            other_end,
-            ..
-        } = self.nodes[index];
+        let Node { mode, older, newer, other_end, .. } = self.nodes[index];
         match (self.same_group(older, index), self.same_group(index, newer)) {
             (true, false) => self.mark_run(other_end, older),
             (false, true) => self.mark_run(newer, other_end),
@@ -157,13 +135,7 @@ impl<T> Lru<T> {
 
     /// Points everything that points at `from` to `to`, where the map is about to move it.
     fn redirect(&mut self, from: usize, to: usize) {
-        let Node {
-            mode,
-            older,
-            newer,
-            other_end,
-            ..
-        } = self.nodes[from];
+        let Node { mode, older, newer, other_end, .. } = self.nodes[from];
         if !(self.same_group(older, from) && self.same_group(from, newer)) {
             self.nodes[other_end].other_end = to;
         }
@@ -195,13 +167,8 @@ mod tests {
                 Some(at) => assert_eq!(lru.remove(id), Some(plain.remove(at).0)),
             }
             let (mode, spared) = (Mode::ALL[random.usize(..2)], Some(random.u64(..4)));
-            let expected = plain
-                .iter()
-                .filter(|block| block.1 == mode && Some(block.2) != spared);
-            assert!(
-                lru.oldest_first(mode, spared)
-                    .eq(expected.map(|block| &block.0))
-            );
+            let expected = plain.iter().filter(|block| block.1 == mode && Some(block.2) != spared);
+            assert!(lru.oldest_first(mode, spared).eq(expected.map(|block| &block.0)));
         }
     }
 }

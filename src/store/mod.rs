@@ -62,18 +62,12 @@ impl Store {
 
     /// A listener that clones its pin must drop the clone before it returns.
     pub(crate) fn open(manager: &Manager, listener: Option<Arc<Listener>>) -> Result<Store> {
-        let shared = Arc::new(Shared {
-            manager: manager.clone(),
-            shelf: Mutex::new(None),
-        });
+        let shared = Arc::new(Shared { manager: manager.clone(), shelf: Mutex::new(None) });
         let weak = Arc::downgrade(&shared);
         manager
             .set_evictor(move |_, call| weak.upgrade().map_or(Ok(()), |store| store.evict(call)))?;
-        *shared.shelf.lock() = Some(Shelf {
-            blocks: Lru::new(),
-            arriving: Map::default(),
-            listener,
-        });
+        *shared.shelf.lock() =
+            Some(Shelf { blocks: Lru::new(), arriving: Map::default(), listener });
         Ok(Store(shared))
     }
 
@@ -112,9 +106,7 @@ impl Store {
         object: impl Any + Send + Sync,
         size: u64,
     ) -> Result<()> {
-        self.put_contents(mode, block, group, size, || {
-            Ok(Contents::Object(Box::new(object)))
-        })
+        self.put_contents(mode, block, group, size, || Ok(Contents::Object(Box::new(object))))
     }
 
     fn put_contents(
@@ -127,32 +119,23 @@ impl Store {
     ) -> Result<()> {
         let arrival = Arrival::new(Cow::Borrowed(self), block, group)?;
         self.0.manager.acquire_storage(mode, block, bytes)?;
-        let booking = Booking {
-            manager: self.0.manager.clone(),
-            mode,
-            bytes,
-        };
+        let booking = Booking { manager: self.0.manager.clone(), mode, bytes };
         arrival.complete(make()?, booking)
     }
 
     /// Reads a block, which makes it the most recently used.
     pub fn pin(&self, block: u64) -> Result<Option<Pin>> {
-        self.0
-            .with_shelf(|shelf| shelf.blocks.touch(block).cloned())
+        self.0.with_shelf(|shelf| shelf.blocks.touch(block).cloned())
     }
 
     /// Whether a block is present. This does not count as a use.
     pub fn contains(&self, block: u64) -> Result<bool> {
-        self.0
-            .with_shelf(|shelf| shelf.blocks.peek(block).is_some())
+        self.0.with_shelf(|shelf| shelf.blocks.peek(block).is_some())
     }
 
     /// Removes a block and says whether it was present. Its storage is released with its last pin.
     pub fn remove(&self, block: u64) -> Result<bool> {
-        Ok(self
-            .0
-            .with_shelf(|shelf| shelf.blocks.remove(block))?
-            .is_some())
+        Ok(self.0.with_shelf(|shelf| shelf.blocks.remove(block))?.is_some())
     }
 
     /// Removes every block without telling the listener, and leaves the manager with no evictor.
@@ -209,29 +192,17 @@ impl<'a> Arrival<'a> {
             shelf.arriving.insert(block, group);
             Ok(())
         })??;
-        Ok(Arrival {
-            store,
-            block,
-            group,
-            completed: false,
-        })
+        Ok(Arrival { store, block, group, completed: false })
     }
 
     fn complete(mut self, contents: Contents, booking: Booking) -> Result<()> {
         let (id, group, mode) = (self.block, self.group, booking.mode);
         // If the store has closed meanwhile, the block is dropped out here.
-        let mut block = Some(Pin(Arc::new(Block {
-            id,
-            group,
-            contents,
-            booking,
-        })));
+        let mut block = Some(Pin(Arc::new(Block { id, group, contents, booking })));
         self.completed = true;
         self.store.0.with_shelf(|shelf| {
             map::remove(&mut shelf.arriving, &id);
-            shelf
-                .blocks
-                .insert(id, mode, group, block.take().expect("taken once"));
+            shelf.blocks.insert(id, mode, group, block.take().expect("taken once"));
         })
     }
 }
@@ -239,20 +210,13 @@ impl<'a> Arrival<'a> {
 impl Drop for Arrival<'_> {
     fn drop(&mut self) {
         if !self.completed {
-            let _ = self
-                .store
-                .0
-                .with_shelf(|shelf| map::remove(&mut shelf.arriving, &self.block));
+            let _ = self.store.0.with_shelf(|shelf| map::remove(&mut shelf.arriving, &self.block));
         }
     }
 }
 
 /// Makes room for `capacity` bytes in all, or says that the system has none.
 fn grow(bytes: &mut Vec<u8>, capacity: u64) -> Result<()> {
-    let more = usize::try_from(capacity)
-        .unwrap_or(usize::MAX)
-        .saturating_sub(bytes.len());
-    bytes
-        .try_reserve_exact(more)
-        .map_err(|_| Error::OutOfMemory(capacity))
+    let more = usize::try_from(capacity).unwrap_or(usize::MAX).saturating_sub(bytes.len());
+    bytes.try_reserve_exact(more).map_err(|_| Error::OutOfMemory(capacity))
 }

@@ -34,17 +34,9 @@ impl Store {
         let arrival = Arrival::new(Cow::Owned(self.clone()), block, group)?;
         let manager = self.0.manager.clone();
         let threshold = manager.config().unroll_threshold;
-        let mut reservation = Reservation {
-            manager,
-            mode,
-            block,
-            bytes: 0,
-        };
+        let mut reservation = Reservation { manager, mode, block, bytes: 0 };
         reservation.raise_to(threshold)?;
-        Ok(Unroll {
-            bytes: Vec::new(),
-            reservation: Some((reservation, arrival)),
-        })
+        Ok(Unroll { bytes: Vec::new(), reservation: Some((reservation, arrival)) })
     }
 }
 
@@ -70,9 +62,7 @@ impl Unroll {
     pub fn finish(&mut self) -> Result<()> {
         self.check_holds_bytes()?;
         self.bytes.shrink_to_fit();
-        self.store(self.bytes.len() as u64, |bytes| {
-            Contents::Bytes(std::mem::take(bytes))
-        })
+        self.store(self.bytes.len() as u64, |bytes| Contents::Bytes(std::mem::take(bytes)))
     }
 
     /// Stores the host's object, whose exact size may still need more memory.
@@ -126,9 +116,7 @@ impl Unroll {
 
 impl fmt::Debug for Unroll {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Unroll")
-            .field("appended", &self.bytes.len())
-            .finish()
+        f.debug_struct("Unroll").field("appended", &self.bytes.len()).finish()
     }
 }
 
@@ -143,8 +131,7 @@ impl Reservation {
 
     fn raise_to(&mut self, bytes: u64) -> Result<()> {
         if bytes > self.bytes {
-            self.manager
-                .acquire_unroll(self.mode, self.block, bytes - self.bytes)?;
+            self.manager.acquire_unroll(self.mode, self.block, bytes - self.bytes)?;
             self.bytes = bytes;
         }
         Ok(())
@@ -153,11 +140,7 @@ impl Reservation {
     fn into_storage(mut self, bytes: u64) -> Result<Booking> {
         let reserved = std::mem::take(&mut self.bytes);
         self.manager.finish_unrolling(self.mode, reserved, bytes)?;
-        Ok(Booking {
-            manager: self.manager.clone(),
-            mode: self.mode,
-            bytes,
-        })
+        Ok(Booking { manager: self.manager.clone(), mode: self.mode, bytes })
     }
 }
 

@@ -94,11 +94,7 @@ impl Consumer {
         can_spill: bool,
         spill: Option<Arc<SpillFn>>,
     ) -> Result<Consumer> {
-        Error::check_limit(
-            "the bytes in a name",
-            name.len() as u64,
-            MAX_NAME_BYTES as u64,
-        )?;
+        Error::check_limit("the bytes in a name", name.len() as u64, MAX_NAME_BYTES as u64)?;
         let inner = Arc::new(Inner {
             id: Id::next(),
             manager: manager.clone(),
@@ -106,10 +102,7 @@ impl Consumer {
             task,
             name: name.into(),
             can_spill,
-            belongings: Mutex::new(Belongings {
-                spill,
-                pages: Some(Map::default()),
-            }),
+            belongings: Mutex::new(Belongings { spill, pages: Some(Map::default()) }),
         });
         manager.open_account(mode, task, inner.id, inner.clone())?;
         Ok(Consumer(ConsumerRef(inner)))
@@ -130,9 +123,7 @@ impl Drop for Consumer {
     fn drop(&mut self) {
         let inner = &self.0.0;
         inner.reclaim_pages();
-        inner
-            .manager
-            .close_account(inner.mode, inner.task, inner.id);
+        inner.manager.close_account(inner.mode, inner.task, inner.id);
         // Last, or a request could find the bytes still held and no callback to free them.
         let spill = inner.belongings.lock().spill.take();
         drop(spill);
@@ -165,17 +156,13 @@ impl ConsumerRef {
         if Key::consumer(self.id()).acquire_locked(bytes) {
             return Ok(bytes);
         }
-        self.0
-            .manager
-            .acquire(self.mode(), self.account(), grant, bytes, timeout)
+        self.0.manager.acquire(self.mode(), self.account(), grant, bytes, timeout)
     }
 
     /// Like [`ConsumerRef::acquire`], but leaves the waiting to the caller. It always takes the
     /// slow path.
     pub fn request(&self, bytes: u64, grant: Grant, timeout: Option<Duration>) -> Result<Progress> {
-        self.0
-            .manager
-            .request(self.mode(), self.account(), grant, bytes, timeout)
+        self.0.manager.request(self.mode(), self.account(), grant, bytes, timeout)
     }
 
     /// Releases bytes. Answers [`Error::OverReleased`] if it held fewer, as after its task's end.
@@ -197,9 +184,7 @@ impl ConsumerRef {
                 to.name(),
             )));
         }
-        self.0
-            .manager
-            .transfer(self.mode(), self.account(), to.account(), bytes)
+        self.0.manager.transfer(self.mode(), self.account(), to.account(), bytes)
     }
 
     /// The bytes that it holds.
@@ -218,26 +203,15 @@ impl ConsumerRef {
     }
 
     fn account(&self) -> AccountId {
-        AccountId {
-            task: self.0.task,
-            consumer: Some(self.id()),
-        }
+        AccountId { task: self.0.task, consumer: Some(self.id()) }
     }
 
     /// Counts a page as this consumer's, unless its task has ended or it has been freed.
     pub(super) fn add_page(&self, page: Id, reclaimed: PageReclaimed) -> Result<()> {
         let mut belongings = self.0.belongings.lock();
-        let ended = || {
-            Error::Cancelled(format!(
-                "{:?} was freed, or its task has ended",
-                self.name()
-            ))
-        };
-        belongings
-            .pages
-            .as_mut()
-            .ok_or_else(ended)?
-            .insert(page, reclaimed);
+        let ended =
+            || Error::Cancelled(format!("{:?} was freed, or its task has ended", self.name()));
+        belongings.pages.as_mut().ok_or_else(ended)?.insert(page, reclaimed);
         Ok(())
     }
 
@@ -250,14 +224,8 @@ impl ConsumerRef {
 
 impl fmt::Debug for ConsumerRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Inner {
-            name, task, mode, ..
-        } = &*self.0;
-        f.debug_tuple("ConsumerRef")
-            .field(name)
-            .field(task)
-            .field(mode)
-            .finish()
+        let Inner { name, task, mode, .. } = &*self.0;
+        f.debug_tuple("ConsumerRef").field(name).field(task).field(mode).finish()
     }
 }
 
@@ -272,9 +240,7 @@ impl Tenant for Inner {
 
     fn spill(self: Arc<Self>, trigger: Option<Id>, bytes: u64) -> CallbackResult {
         let spill = self.belongings.lock().spill.clone();
-        spill.map_or(Ok(()), |spill| {
-            spill(&ConsumerRef(self), Spill { bytes, trigger })
-        })
+        spill.map_or(Ok(()), |spill| spill(&ConsumerRef(self), Spill { bytes, trigger }))
     }
 
     fn reclaim_pages(&self) -> usize {

@@ -60,11 +60,7 @@ impl ConsumerRef {
 impl Page {
     /// Allocates `bytes` that `consumer` has just been granted, or releases them.
     pub(crate) fn from_booking(consumer: ConsumerRef, bytes: u64) -> Result<Page> {
-        let booking = Booking {
-            page: Id::next(),
-            consumer,
-            bytes,
-        };
+        let booking = Booking { page: Id::next(), consumer, bytes };
         let buffer = Buffer::new(bytes)?;
         Ok(Page { buffer, booking })
     }
@@ -96,9 +92,6 @@ impl Page {
 
 impl fmt::Debug for Page {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Page")
-            .field(&self.booking.consumer)
-            .field(&self.size())
-            .finish()
+        f.debug_tuple("Page").field(&self.booking.consumer).field(&self.size()).finish()
     }
 }

@@ -30,18 +30,9 @@ fn scenario_5_an_evictor_that_fails_halfway_leaves_the_books_whole() {
     let Err(Error::Callback { source, .. }) = manager.acquire_execution(OFF, 1, 400, None) else {
         panic!("the evictor's error is the caller's");
     };
-    assert_eq!(
-        source.downcast::<std::io::Error>().unwrap().to_string(),
-        "disk full"
-    );
-    assert_eq!(
-        (used(&manager, Pool::Storage), active_tasks(&manager)),
-        (1050, 0)
-    );
-    assert_eq!(
-        size(&manager, Pool::Storage) + size(&manager, Pool::Execution),
-        1200
-    );
+    assert_eq!(source.downcast::<std::io::Error>().unwrap().to_string(), "disk full");
+    assert_eq!((used(&manager, Pool::Storage), active_tasks(&manager)), (1050, 0));
+    assert_eq!(size(&manager, Pool::Storage) + size(&manager, Pool::Execution), 1200);
 
     take(&manager, 1, 400);
     assert_eq!(used(&manager, Pool::Storage), 750);
@@ -77,10 +68,7 @@ fn what_an_evictor_frees_is_kept_for_its_own_request() {
     thread::scope(|scope| {
         scope.spawn(|| manager.acquire_storage(OFF, 2, 300).unwrap());
         keeper.await_arrival();
-        assert!(matches!(
-            manager.acquire_storage(OFF, 3, 300),
-            Err(Error::Refused(_))
-        ));
+        assert!(matches!(manager.acquire_storage(OFF, 3, 300), Err(Error::Refused(_))));
         assert_eq!(ask(&manager, 1, 300), 0);
         drop(keeper);
     });
@@ -120,11 +108,7 @@ fn overlapping_evictions_for_execution_leave_the_protected_region_alone() {
     thread::scope(|scope| {
         for task in [1, 2] {
             let manager = &manager;
-            scope.spawn(move || {
-                manager
-                    .acquire_execution(OFF, task, 400, Some(PATIENCE))
-                    .unwrap()
-            });
+            scope.spawn(move || manager.acquire_execution(OFF, task, 400, Some(PATIENCE)).unwrap());
             keeper.await_arrival();
         }
         drop(keeper);
@@ -139,10 +123,7 @@ fn an_evictor_may_close_the_manager() {
         manager.close();
         Ok(())
     });
-    assert!(matches!(
-        manager.acquire_execution(OFF, 1, 100, None),
-        Err(Error::Closed(_))
-    ));
+    assert!(matches!(manager.acquire_execution(OFF, 1, 100, None), Err(Error::Closed(_))));
 }
 
 #[test]
@@ -151,14 +132,8 @@ fn an_evictor_may_end_the_asking_task() {
         manager.release_task(1)?;
         Ok(manager.release_storage(OFF, call.bytes)?)
     });
-    assert!(matches!(
-        manager.acquire_execution(OFF, 1, 100, None),
-        Err(Error::Cancelled(_))
-    ));
-    assert_eq!(
-        (used(&manager, Pool::Execution), active_tasks(&manager)),
-        (0, 0)
-    );
+    assert!(matches!(manager.acquire_execution(OFF, 1, 100, None), Err(Error::Cancelled(_))));
+    assert_eq!((used(&manager, Pool::Execution), active_tasks(&manager)), (0, 0));
 }
 
 #[test]
@@ -172,10 +147,7 @@ fn a_panic_in_the_evictor_is_the_callers_error() {
 #[test]
 fn a_second_evictor_is_an_error() {
     let error = full(|_, _| Ok(())).set_evictor(|_, _| Ok(())).unwrap_err();
-    assert_eq!(
-        error.to_string(),
-        "the manager already has an evictor or a block store"
-    );
+    assert_eq!(error.to_string(), "the manager already has an evictor or a block store");
 }
 
 #[test]
@@ -183,9 +155,7 @@ fn an_evictor_that_releases_nothing_wakes_nobody() {
     let manager = manager();
     manager.acquire_storage(OFF, 1, 800).unwrap();
     take(&manager, 1, 400);
-    manager
-        .set_evictor(|manager, _| Ok(manager.release_storage(OFF, 0)?))
-        .unwrap();
+    manager.set_evictor(|manager, _| Ok(manager.release_storage(OFF, 0)?)).unwrap();
     let Progress::Pending(mut waiting) = manager.request_execution(OFF, 2, 100, None).unwrap()
     else {
         panic!("nothing is free");

@@ -7,10 +7,7 @@ use crate::support::*;
 fn scenario_15_the_last_to_ask_is_not_blamed() {
     let manager = manager();
     take(&manager, 2, 200);
-    let _held = [
-        holder(&manager, 1, "join", 450),
-        holder(&manager, 1, "agg", 130),
-    ];
+    let _held = [holder(&manager, 1, "join", 450), holder(&manager, 1, "agg", 130)];
     let scan = holder(&manager, 1, "scan", 0);
     assert_eq!(scan.explain().unwrap(), None);
     assert_eq!(scan.acquire(64, Grant::Partial, None).unwrap(), 20);
@@ -39,10 +36,7 @@ fn each_limit_is_named() {
             other => panic!("{other:?}"),
         }
     };
-    assert_eq!(
-        limit_after(|_, join| _ = join.acquire(300, Grant::Whole, None)),
-        Limit::Pool
-    );
+    assert_eq!(limit_after(|_, join| _ = join.acquire(300, Grant::Whole, None)), Limit::Pool);
     assert_eq!(
         limit_after(|manager, _| _ = manager.acquire_storage(OFF, 1, 500)),
         Limit::ProtectedStorage
@@ -55,12 +49,7 @@ fn each_limit_is_named() {
         limit_after(|_, join| _ = join.acquire(1300, Grant::Force, None)),
         Limit::Overdraft { bytes: 100 }
     );
-    let share = Limit::TaskShare {
-        held: 0,
-        share: 600,
-        shared: 1200,
-        tasks: 2,
-    };
+    let share = Limit::TaskShare { held: 0, share: 600, shared: 1200, tasks: 2 };
     assert_eq!(limit_after(|manager, _| take(manager, 2, 10)), share);
 }
 
@@ -70,24 +59,16 @@ fn a_refusal_says_who_was_asked_to_spill_and_stays_short() {
     let sort = Consumer::with_spill(&manager, OFF, 1, "sort", |consumer, _| {
         Ok(consumer.release(consumer.usage()?.min(50))?)
     });
-    sort.as_ref()
-        .unwrap()
-        .acquire(100, Grant::Whole, None)
-        .unwrap();
+    sort.as_ref().unwrap().acquire(100, Grant::Whole, None).unwrap();
     let _held: Vec<_> = (0..100).map(|_| holder(&manager, 1, "small", 10)).collect();
-    let text = holder(&manager, 1, "join", 0)
-        .acquire(500, Grant::Whole, None)
-        .unwrap_err()
-        .to_string();
+    let text =
+        holder(&manager, 1, "join", 0).acquire(500, Grant::Whole, None).unwrap_err().to_string();
     assert!(text.contains("was refused: 200 B could be found"), "{text}");
     assert!(
         text.contains("  consumer \"sort\" of task 1: asked for 400 B, freed 100 B in 3 calls\n"),
         "{text}"
     );
-    assert!(
-        text.contains("  and 95 more\n") && text.lines().count() == 13,
-        "{text}"
-    );
+    assert!(text.contains("  and 95 more\n") && text.lines().count() == 13, "{text}");
 }
 
 #[test]
@@ -100,10 +81,7 @@ fn tasks_and_blocks_get_explanations_too() {
     };
     assert_eq!(why.holders.largest[0].who, Who::Task { task: 1 });
     manager.acquire_storage(OFF, 7, 10).unwrap_err();
-    assert_eq!(
-        manager.explain_storage(OFF).unwrap().unwrap().who,
-        Who::Block { block: 7 }
-    );
+    assert_eq!(manager.explain_storage(OFF).unwrap().unwrap().who, Who::Block { block: 7 });
 }
 
 #[test]
@@ -117,15 +95,9 @@ fn a_snapshot_shows_pools_tasks_consumers_and_waiters() {
     let snapshot = manager.snapshot().unwrap();
     let json: serde_json::Value = serde_json::from_str(&snapshot.to_json()).unwrap();
     let off_heap = &json["off_heap"];
-    assert_eq!(
-        off_heap["execution"],
-        serde_json::json!({"size": 800, "used": 720, "peak": 800})
-    );
+    assert_eq!(off_heap["execution"], serde_json::json!({"size": 800, "used": 720, "peak": 800}));
     assert_eq!(off_heap["tasks"][0]["consumers"][0]["name"], "join");
-    assert_eq!(
-        off_heap["waiters"][0]["who"],
-        serde_json::json!({"kind": "task", "task": 2})
-    );
+    assert_eq!(off_heap["waiters"][0]["who"], serde_json::json!({"kind": "task", "task": 2}));
     assert_eq!(json["counters"]["waits"], 1);
     let text = snapshot.to_string();
     assert!(
@@ -149,15 +121,8 @@ fn names_stay_text_whatever_they_contain() {
     assert_eq!(json["off_heap"]["tasks"][0]["consumers"][0]["name"], name);
 
     let refusal = odd.acquire(1, Grant::Whole, None).unwrap_err().to_string();
-    for text in [
-        snapshot.to_string(),
-        refusal,
-        manager.release_task(1).unwrap().to_string(),
-    ] {
-        assert!(
-            text.contains(r#""a\"b\\\n\r\0\u{1b}[31m\u{202e}{}%s é😀""#),
-            "{text}"
-        );
+    for text in [snapshot.to_string(), refusal, manager.release_task(1).unwrap().to_string()] {
+        assert!(text.contains(r#""a\"b\\\n\r\0\u{1b}[31m\u{202e}{}%s é😀""#), "{text}");
     }
 }
 

@@ -23,11 +23,7 @@ impl Subject {
                 Ok(())
             })
             .unwrap();
-        Subject {
-            manager,
-            consumers: Vec::new(),
-            callbacks,
-        }
+        Subject { manager, consumers: Vec::new(), callbacks }
     }
 
     fn consumer(&self, mode: Mode, task: i64, name: &str) -> Consumer {
@@ -50,8 +46,7 @@ impl Subject {
         let task = random.i64(0..=tasks);
         let bytes = random.u64(..=total >> random.clone().u32(0..12).max(random.clone().u32(0..6)));
         if self.consumers.len() < 6 {
-            self.consumers
-                .push(self.consumer(mode, task, &seed.to_string()));
+            self.consumers.push(self.consumer(mode, task, &seed.to_string()));
         }
         let index = random.usize(..self.consumers.len());
         let (manager, consumer) = (&self.manager, &self.consumers[index]);
@@ -74,9 +69,7 @@ impl Subject {
             191 => manager.cancel_task(task).map(done),
             192 => manager.set_unmanaged(mode, bytes * (seed % 2)).map(done),
             193 => manager.release_all_storage().map(done),
-            194 => manager
-                .spill_task(mode, task, bytes)
-                .and_then(|progress| progress.wait()),
+            194 => manager.spill_task(mode, task, bytes).and_then(|progress| progress.wait()),
             _ => Ok(self.consumers.swap_remove(index).peak().unwrap()),
         };
         let answer = match answer {
@@ -87,11 +80,8 @@ impl Subject {
         };
         let pools = [Pool::Storage, Pool::Execution]
             .map(|pool| self.manager.pool_info(mode, pool).unwrap());
-        let held: Vec<_> = self
-            .consumers
-            .iter()
-            .map(|it| (it.usage().unwrap(), it.peak().unwrap()))
-            .collect();
+        let held: Vec<_> =
+            self.consumers.iter().map(|it| (it.usage().unwrap(), it.peak().unwrap())).collect();
         format!(
             "{answer} {:?} {:?} {} {} {} {held:?}",
             self.callbacks.take(),
@@ -136,17 +126,12 @@ fn the_same_calls_give_the_same_answers_as_the_plain_ledger() {
 #[test]
 fn more_holders_than_there_are_lines_keep_exact_books() {
     let manager = manager_with("spark.memory.offHeap.size 1t");
-    let consumers: Vec<_> = (0..50_000)
-        .map(|index| holder(&manager, index % 7, "many", 100))
-        .collect();
+    let consumers: Vec<_> =
+        (0..50_000).map(|index| holder(&manager, index % 7, "many", 100)).collect();
     for consumer in &consumers {
         consumer.acquire(10, Grant::Whole, None).unwrap();
         consumer.release(30).unwrap();
     }
     assert_eq!(used(&manager, Pool::Execution), 80 * 50_000);
-    assert!(
-        consumers
-            .iter()
-            .all(|consumer| consumer.peak().unwrap() == 110)
-    );
+    assert!(consumers.iter().all(|consumer| consumer.peak().unwrap() == 110));
 }

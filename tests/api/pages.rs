@@ -9,17 +9,13 @@ use crate::support::*;
 fn a_page_is_aligned_booked_and_exactly_its_size() {
     let manager = manager();
     let sort = holder(&manager, 1, "sort", 0);
-    let mut pages: Vec<_> = (1..=40)
-        .map(|bytes| sort.allocate_page(bytes, None).unwrap())
-        .collect();
+    let mut pages: Vec<_> =
+        (1..=40).map(|bytes| sort.allocate_page(bytes, None).unwrap()).collect();
     for (page, bytes) in pages.iter_mut().zip(1..) {
         page.as_uninit_mut().fill(MaybeUninit::new(1));
         assert_eq!((page.as_ptr().addr() % 64, page.size()), (0, bytes));
     }
-    assert!(matches!(
-        sort.allocate_page(381, None),
-        Err(Error::Refused(_))
-    ));
+    assert!(matches!(sort.allocate_page(381, None), Err(Error::Refused(_))));
     assert_eq!(sort.usage().unwrap(), 820);
     drop(pages);
     assert_eq!(sort.usage().unwrap(), 0);
@@ -34,12 +30,8 @@ fn a_page_makes_others_spill_their_pages() {
         Ok(())
     });
     let sort = sort.unwrap();
-    *pages.lock().unwrap() = (0..4)
-        .map(|_| sort.allocate_page(300, None).unwrap())
-        .collect();
-    holder(&manager, 1, "join", 0)
-        .allocate_page(500, None)
-        .unwrap();
+    *pages.lock().unwrap() = (0..4).map(|_| sort.allocate_page(300, None).unwrap()).collect();
+    holder(&manager, 1, "join", 0).allocate_page(500, None).unwrap();
     assert_eq!(pages.lock().unwrap().len(), 2);
 }
 
@@ -47,10 +39,7 @@ fn a_page_makes_others_spill_their_pages() {
 fn the_booking_is_undone_if_the_allocator_fails() {
     let manager = manager_with("spark.memory.offHeap.size 4096p");
     let sort = holder(&manager, 1, "sort", 0);
-    assert!(matches!(
-        sort.allocate_page(1 << 60, None),
-        Err(Error::OutOfMemory(_))
-    ));
+    assert!(matches!(sort.allocate_page(1 << 60, None), Err(Error::OutOfMemory(_))));
     assert_eq!(used(&manager, Pool::Execution), 0);
 }
 

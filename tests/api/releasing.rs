@@ -8,20 +8,8 @@ fn scenario_12_releasing_what_was_asked_for_takes_nothing_from_others() {
     take(&manager, 2, 400);
     assert_eq!(ask(&manager, 1, 700), 600);
     let answer = manager.release_execution(OFF, 1, 700);
-    assert!(matches!(
-        answer,
-        Err(Error::OverReleased {
-            asked: 700,
-            held: 600
-        })
-    ));
-    assert_eq!(
-        (
-            manager.task_usage(1).unwrap(),
-            manager.task_usage(2).unwrap()
-        ),
-        (0, 400)
-    );
+    assert!(matches!(answer, Err(Error::OverReleased { asked: 700, held: 600 })));
+    assert_eq!((manager.task_usage(1).unwrap(), manager.task_usage(2).unwrap()), (0, 400));
 }
 
 #[test]
@@ -30,10 +18,7 @@ fn scenario_13_a_release_after_the_end_does_not_bring_the_task_back() {
     take(&manager, 1, 350);
     assert_eq!(manager.release_task(1).unwrap().freed, 350);
     take(&manager, 2, 1100);
-    assert!(matches!(
-        manager.release_execution(OFF, 1, 350),
-        Err(Error::OverReleased { .. })
-    ));
+    assert!(matches!(manager.release_execution(OFF, 1, 350), Err(Error::OverReleased { .. })));
     assert_eq!(used(&manager, Pool::Execution), 1100);
     take(&manager, 2, 100);
 }
@@ -41,10 +26,7 @@ fn scenario_13_a_release_after_the_end_does_not_bring_the_task_back() {
 #[test]
 fn scenario_14_a_tasks_end_names_the_consumers_that_leaked() {
     let manager = manager();
-    let (sort, join) = (
-        holder(&manager, 1, "sort", 300),
-        holder(&manager, 1, "join", 220),
-    );
+    let (sort, join) = (holder(&manager, 1, "sort", 300), holder(&manager, 1, "join", 220));
     sort.release(300).unwrap();
     join.release(100).unwrap();
     assert_eq!(
@@ -61,18 +43,12 @@ fn a_straggling_consumer_cannot_touch_a_later_task_with_the_same_id() {
     let straggler = holder(&manager, 1, "scan", 100);
     manager.release_task(1).unwrap();
     for grant in [Grant::Partial, Grant::Whole, Grant::Force] {
-        assert!(matches!(
-            straggler.acquire(10, grant, None),
-            Err(Error::Cancelled(_))
-        ));
+        assert!(matches!(straggler.acquire(10, grant, None), Err(Error::Cancelled(_))));
     }
     assert!(manager.snapshot().unwrap().off_heap.tasks.is_empty());
 
     take(&manager, 1, 70);
-    assert!(matches!(
-        straggler.release(100),
-        Err(Error::OverReleased { held: 0, .. })
-    ));
+    assert!(matches!(straggler.release(100), Err(Error::OverReleased { held: 0, .. })));
     drop(straggler);
     assert_eq!(manager.task_usage(1).unwrap(), 70);
 }
@@ -86,20 +62,14 @@ fn a_task_cannot_release_its_consumers_bytes() {
         manager.release_execution(OFF, 1, 130),
         Err(Error::OverReleased { held: 30, .. })
     ));
-    assert_eq!(
-        (join.usage().unwrap(), manager.task_usage(1).unwrap()),
-        (100, 100)
-    );
+    assert_eq!((join.usage().unwrap(), manager.task_usage(1).unwrap()), (100, 100));
 }
 
 #[test]
 fn freeing_a_consumer_returns_its_bytes() {
     let manager = manager();
     drop(holder(&manager, 1, "join", 100));
-    assert_eq!(
-        (used(&manager, Pool::Execution), active_tasks(&manager)),
-        (0, 0)
-    );
+    assert_eq!((used(&manager, Pool::Execution), active_tasks(&manager)), (0, 0));
 }
 
 #[test]

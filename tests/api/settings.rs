@@ -12,9 +12,7 @@ fn pools(conf: &str, mode: Mode) -> [u64; 2] {
 }
 
 fn off_heap(size: &str) -> u64 {
-    pools(&format!("spark.memory.offHeap.size {size}"), Mode::OffHeap)
-        .iter()
-        .sum()
+    pools(&format!("spark.memory.offHeap.size {size}"), Mode::OffHeap).iter().sum()
 }
 
 #[test]
@@ -30,14 +28,8 @@ fn the_defaults_are_sparks() {
 
 #[test]
 fn scenario_19_sizes_with_and_without_units() {
-    assert_eq!(
-        ["3g", "768m", "4096", "7b"].map(off_heap),
-        [3 * GIB, 805_306_368, 4096, 7]
-    );
-    assert_eq!(
-        ["2g", "2GB", "2GiB", "2gi", "2048M"].map(off_heap),
-        [2 * GIB; 5]
-    );
+    assert_eq!(["3g", "768m", "4096", "7b"].map(off_heap), [3 * GIB, 805_306_368, 4096, 7]);
+    assert_eq!(["2g", "2GB", "2GiB", "2gi", "2048M"].map(off_heap), [2 * GIB; 5]);
 }
 
 #[test]
@@ -50,16 +42,7 @@ fn a_bad_value_is_refused_with_its_key_and_value() {
         ("spark.memory.offHeap.enabled", &["yes", "1"]),
         (
             "spark.memory.fraction",
-            &[
-                "60%",
-                "0,6",
-                "-0.1",
-                "1.1",
-                "NaN",
-                "0",
-                "0.6 # note",
-                "\"0.6\"",
-            ],
+            &["60%", "0,6", "-0.1", "1.1", "NaN", "0", "0.6 # note", "\"0.6\""],
         ),
         ("spark.memory.storageFraction", &["1", "-0.5", "inf"]),
         ("spark.executor.memory", &["449", "449m", "lots"]),
@@ -75,9 +58,7 @@ fn a_bad_value_is_refused_with_its_key_and_value() {
             );
             let error = Config::from_conf(&conf, 4 * GIB, 4).unwrap_err();
             assert!(
-                error
-                    .to_string()
-                    .starts_with(&format!("{key} is {value:?}; expected ")),
+                error.to_string().starts_with(&format!("{key} is {value:?}; expected ")),
                 "{error}"
             );
         }
@@ -86,18 +67,11 @@ fn a_bad_value_is_refused_with_its_key_and_value() {
 
 #[test]
 fn the_static_policy_checks_its_own_fractions() {
-    for key in [
-        "storage.memory",
-        "storage.safety",
-        "storage.unroll",
-        "shuffle.memory",
-        "shuffle.safety",
-    ] {
+    for key in
+        ["storage.memory", "storage.safety", "storage.unroll", "shuffle.memory", "shuffle.safety"]
+    {
         let key = format!("spark.{key}Fraction");
-        let pairs = [
-            ("spark.memory.useLegacyMode", "true"),
-            (key.as_str(), "1.5"),
-        ];
+        let pairs = [("spark.memory.useLegacyMode", "true"), (key.as_str(), "1.5")];
         let error = Config::from_pairs(pairs, GIB, 1).unwrap_err();
         assert!(matches!(error, Error::Setting { key: named, .. } if named == key));
     }
@@ -130,23 +104,16 @@ fn the_heap_has_a_minimum_unless_there_is_none() {
     assert!(Config::from_conf("", 450 << 20, 1).is_ok());
     assert!(Config::from_conf("spark.testing false", 1000, 1).is_ok());
     let error = Config::from_conf("", (450 << 20) - 1, 1).unwrap_err();
-    assert!(
-        error.to_string().contains("expected at least 450 MiB"),
-        "{error}"
-    );
+    assert!(error.to_string().contains("expected at least 450 MiB"), "{error}");
 
     let no_jvm = Manager::new(Config::from_conf("", 0, 1).unwrap());
-    assert_eq!(
-        no_jvm.acquire_execution(Mode::OnHeap, 1, 10, None).unwrap(),
-        0
-    );
+    assert_eq!(no_jvm.acquire_execution(Mode::OnHeap, 1, 10, None).unwrap(), 0);
 }
 
 #[test]
 fn the_static_policy_has_no_off_heap_storage() {
-    let manager = Manager::new(config(
-        "spark.memory.useLegacyMode true\nspark.memory.offHeap.size 1g",
-    ));
+    let manager =
+        Manager::new(config("spark.memory.useLegacyMode true\nspark.memory.offHeap.size 1g"));
     for _ in 0..2 {
         assert!(matches!(
             manager.acquire_storage(Mode::OffHeap, 1, 0),
@@ -162,9 +129,8 @@ fn the_static_policy_has_no_off_heap_storage() {
 
 #[test]
 fn the_description_accounts_for_the_whole_heap() {
-    let text = Config::from_conf("spark.memory.offHeap.size 1g", 1300 << 20, 4)
-        .unwrap()
-        .to_string();
+    let text =
+        Config::from_conf("spark.memory.offHeap.size 1g", 1300 << 20, 4).unwrap().to_string();
     let parts: Vec<_> = text
         .lines()
         .filter_map(|line| line.split_once(']'))
@@ -178,10 +144,7 @@ fn the_description_accounts_for_the_whole_heap() {
 
 #[test]
 fn a_file_saved_as_utf16_is_not_taken_for_an_empty_one() {
-    let misread: String = "spark.memory.fraction 0.7"
-        .chars()
-        .flat_map(|c| [c, '\0'])
-        .collect();
+    let misread: String = "spark.memory.fraction 0.7".chars().flat_map(|c| [c, '\0']).collect();
     let error = Config::from_conf(&misread, 4 * GIB, 4).unwrap_err();
     assert!(error.to_string().contains("save it as UTF-8"), "{error}");
 }

@@ -54,10 +54,7 @@ fn scenario_4_a_consumer_is_spilled_until_it_is_within_its_shrunken_share() {
     });
     take(&manager, 2, 100);
     assert_eq!(sort.acquire(50, Grant::Partial, None).unwrap(), 50);
-    assert_eq!(
-        (held.take(), sort.usage().unwrap()),
-        (vec![800, 600, 400], 450)
-    );
+    assert_eq!((held.take(), sort.usage().unwrap()), (vec![800, 600, 400], 450));
 }
 
 #[test]
@@ -99,9 +96,7 @@ fn scenario_9_a_tasks_other_calls_go_on_during_a_spill() {
 fn scenario_16_what_was_found_before_a_spill_failed_goes_back() {
     let manager = manager();
     let _a = spiller(&manager, "A", 1100, |_, _| Err("disk full".into()));
-    let error = holder(&manager, 1, "B", 0)
-        .acquire(300, Grant::Partial, None)
-        .unwrap_err();
+    let error = holder(&manager, 1, "B", 0).acquire(300, Grant::Partial, None).unwrap_err();
     assert_eq!(error.to_string(), "the spill callback failed: disk full");
     assert_eq!(manager.task_usage(1).unwrap(), 1100);
 }
@@ -110,10 +105,7 @@ fn scenario_16_what_was_found_before_a_spill_failed_goes_back() {
 fn a_request_waits_for_another_threads_spill_instead_of_starting_a_second() {
     let manager = manager();
     let (_slow, keeper) = slow_spiller(&manager);
-    let (first, second) = (
-        holder(&manager, 1, "first", 0),
-        holder(&manager, 1, "second", 0),
-    );
+    let (first, second) = (holder(&manager, 1, "first", 0), holder(&manager, 1, "second", 0));
     thread::scope(|scope| {
         scope.spawn(|| first.acquire(100, Grant::Whole, None).unwrap());
         keeper.await_arrival();
@@ -127,17 +119,12 @@ fn a_request_waits_for_another_threads_spill_instead_of_starting_a_second() {
 #[test]
 fn a_request_goes_on_without_a_spill_that_takes_too_long() {
     let short = Some(Duration::from_millis(20));
-    for (settings, timeout) in [
-        ("spark.memledger.spillWaitTimeout 20ms", None),
-        ("", short),
-        ("", NO_WAIT),
-    ] {
+    for (settings, timeout) in
+        [("spark.memledger.spillWaitTimeout 20ms", None), ("", short), ("", NO_WAIT)]
+    {
         let manager = manager_with(settings);
         let (slow, keeper) = slow_spiller(&manager);
-        let (first, second) = (
-            holder(&manager, 1, "first", 0),
-            holder(&manager, 1, "second", 0),
-        );
+        let (first, second) = (holder(&manager, 1, "first", 0), holder(&manager, 1, "second", 0));
         thread::scope(|scope| {
             scope.spawn(|| first.acquire(100, Grant::Whole, None).unwrap());
             keeper.await_arrival();
@@ -177,12 +164,7 @@ fn a_callback_that_takes_back_what_it_released_is_not_asked_for_ever() {
         consumer.release(100)?;
         Ok(consumer.acquire(100, Grant::Whole, None).map(drop)?)
     });
-    assert_eq!(
-        holder(&manager, 1, "join", 0)
-            .acquire(100, Grant::Partial, None)
-            .unwrap(),
-        0
-    );
+    assert_eq!(holder(&manager, 1, "join", 0).acquire(100, Grant::Partial, None).unwrap(), 0);
 }
 
 #[test]
@@ -215,10 +197,7 @@ fn freeing_the_requester_or_ending_its_task_during_a_spill_loses_no_byte() {
         drop(join);
         keeper.let_one_pass();
         assert!(request.join().unwrap().is_err());
-        assert_eq!(
-            used(&manager, Pool::Execution),
-            if end_task { 0 } else { 600 }
-        );
+        assert_eq!(used(&manager, Pool::Execution), if end_task { 0 } else { 600 });
     }
 }
 
@@ -236,21 +215,12 @@ fn a_hosts_own_consumers_and_the_ledgers_spill_each_other() {
         Ok(consumer.release(100)?)
     });
     assert_eq!(
-        (
-            manager.task_usage(1).unwrap(),
-            manager.consumer_usage(OFF, 1).unwrap()
-        ),
+        (manager.task_usage(1).unwrap(), manager.consumer_usage(OFF, 1).unwrap()),
         (1200, 700)
     );
 
-    assert_eq!(
-        manager.spill_task(OFF, 1, 250).unwrap().wait().unwrap(),
-        300
-    );
-    assert_eq!(
-        (native.usage().unwrap(), manager.task_usage(1).unwrap()),
-        (400, 900)
-    );
+    assert_eq!(manager.spill_task(OFF, 1, 250).unwrap().wait().unwrap(), 300);
+    assert_eq!((native.usage().unwrap(), manager.task_usage(1).unwrap()), (400, 900));
 }
 
 #[test]
@@ -258,15 +228,8 @@ fn callbacks_that_all_ask_for_memory_do_not_try_each_other_in_every_order() {
     let manager = manager();
     let needs_a_buffer =
         |consumer: &ConsumerRef, _| Ok(consumer.acquire(10, Grant::Partial, None).map(drop)?);
-    let _held: Vec<_> = (0..20)
-        .map(|_| spiller(&manager, "sort", 60, needs_a_buffer))
-        .collect();
-    assert_eq!(
-        holder(&manager, 1, "join", 0)
-            .acquire(10, Grant::Partial, None)
-            .unwrap(),
-        0
-    );
+    let _held: Vec<_> = (0..20).map(|_| spiller(&manager, "sort", 60, needs_a_buffer)).collect();
+    assert_eq!(holder(&manager, 1, "join", 0).acquire(10, Grant::Partial, None).unwrap(), 0);
     assert_eq!(manager.metrics().unwrap().counters.spills, 20 * 20);
 }
 
@@ -279,10 +242,7 @@ fn whoever_takes_what_a_spill_freed_is_spilled_in_turn() {
             gate.pass();
             Ok(())
         });
-        let takers = [
-            first,
-            spiller(&manager, "second", 0, |consumer, _| spill_all(consumer)),
-        ];
+        let takers = [first, spiller(&manager, "second", 0, |consumer, _| spill_all(consumer))];
         thread::scope(|scope| {
             scope.spawn(|| holder(&manager, 1, "join", 200));
             keeper.await_arrival();

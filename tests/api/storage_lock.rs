@@ -70,9 +70,6 @@ fn an_overdraft_does_not_fail_the_hosts_swap_of_unroll_memory_for_storage() {
     let _held = monitor.0.0.lock();
     manager.release_unroll(OFF, 300).unwrap();
     manager.acquire_storage(OFF, 1, 300).unwrap();
-    assert!(matches!(
-        manager.acquire_storage(OFF, 2, 1),
-        Err(Error::Refused(_))
-    ));
+    assert!(matches!(manager.acquire_storage(OFF, 2, 1), Err(Error::Refused(_))));
     assert_eq!(used(&manager, Pool::Storage), 300);
 }

@@ -60,9 +60,7 @@ fn nothing_goes_unless_enough_can() {
 fn only_the_mode_asked_for_is_evicted() {
     let conf = "spark.testing true\nspark.memory.fraction 1\nspark.memory.offHeap.size 1200";
     let (store, evicted) = logging(&Manager::new(Config::from_conf(conf, 1000, 1).unwrap()));
-    store
-        .put_object(Mode::OnHeap, 10, 0, "older", 1000)
-        .unwrap();
+    store.put_object(Mode::OnHeap, 10, 0, "older", 1000).unwrap();
     fill(&store, [0; 6]);
     store.put(7, 0, &[0; 1]).unwrap();
     assert_eq!(store.pin(10).unwrap().unwrap().object(), Some(&"older"));
@@ -74,11 +72,7 @@ fn only_the_mode_asked_for_is_evicted() {
 fn a_failing_listener_keeps_its_block_and_the_later_ones() {
     let manager = manager();
     let store = Store::with_listener(&manager, |block| {
-        if block.id() == 2 {
-            Err("disk full".into())
-        } else {
-            Ok(())
-        }
+        if block.id() == 2 { Err("disk full".into()) } else { Ok(()) }
     });
     let store = store.unwrap();
     fill(&store, [0; 6]);
@@ -127,12 +121,7 @@ fn a_manager_has_one_store_at_a_time() {
     fill(&store, [0; 6]);
     take(&manager, 1, 100);
     drop(store);
-    fill(
-        &Store::new(&manager)
-            .map(|store| (manager.release_task(1), store).1)
-            .unwrap(),
-        [0; 6],
-    );
+    fill(&Store::new(&manager).map(|store| (manager.release_task(1), store).1).unwrap(), [0; 6]);
     assert_eq!(used(&manager, Pool::Storage), 0);
 }
 
@@ -172,9 +161,6 @@ fn a_listener_may_use_and_close_its_store() {
     });
     let store = own.get_or_init(|| store.unwrap());
     fill(store, [0; 6]);
-    assert!(matches!(
-        store.put(7, 0, &[0; 400]),
-        Err(Error::Closed("block store"))
-    ));
+    assert!(matches!(store.put(7, 0, &[0; 400]), Err(Error::Closed("block store"))));
     assert_eq!(used(&manager, Pool::Storage), 0);
 }

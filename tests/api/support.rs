@@ -35,9 +35,7 @@ pub fn active_tasks(manager: &Manager) -> u64 {
 /// What a task is granted without waiting.
 #[track_caller]
 pub fn ask(manager: &Manager, task: i64, bytes: u64) -> u64 {
-    manager
-        .acquire_execution(OFF, task, bytes, NO_WAIT)
-        .unwrap()
+    manager.acquire_execution(OFF, task, bytes, NO_WAIT).unwrap()
 }
 
 #[track_caller]
@@ -105,16 +103,7 @@ pub struct Keeper {
 
 pub fn gate() -> (Gate, Keeper) {
     let ((arrive, arrived), (open, opened)) = (channel(), channel());
-    (
-        Gate {
-            arrived: arrive,
-            opened: Mutex::new(opened),
-        },
-        Keeper {
-            arrived,
-            opened: open,
-        },
-    )
+    (Gate { arrived: arrive, opened: Mutex::new(opened) }, Keeper { arrived, opened: open })
 }
 
 impl Gate {

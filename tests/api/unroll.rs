@@ -20,10 +20,7 @@ fn the_reservation_grows_in_steps_and_becomes_the_blocks_storage() {
     assert!(!store.contains(1).unwrap());
     unroll.finish().unwrap();
     assert_eq!(used(&manager, Pool::Storage), 300);
-    assert_eq!(
-        store.pin(1).unwrap().unwrap().bytes().unwrap()[59..61],
-        [1, 2]
-    );
+    assert_eq!(store.pin(1).unwrap().unwrap().bytes().unwrap()[59..61], [1, 2]);
 }
 
 #[test]
@@ -44,10 +41,7 @@ fn unrolling_spares_its_own_group() {
     store.put(1, 9, &[0; 600]).unwrap();
     store.put(2, 8, &[0; 600]).unwrap();
     store.unroll(OFF, 3, 9).unwrap();
-    assert_eq!(
-        [1, 2].map(|block| store.contains(block).unwrap()),
-        [true, false]
-    );
+    assert_eq!([1, 2].map(|block| store.contains(block).unwrap()), [true, false]);
 }
 
 #[test]
@@ -64,10 +58,7 @@ fn an_object_may_turn_out_larger_than_its_estimate() {
 fn a_dropped_unroll_frees_its_id_and_its_reservation() {
     let (manager, store) = store();
     let unroll = store.unroll(OFF, 1, 0).unwrap();
-    assert!(matches!(
-        store.put(1, 0, &[]),
-        Err(Error::InvalidArgument(_))
-    ));
+    assert!(matches!(store.put(1, 0, &[]), Err(Error::InvalidArgument(_))));
     drop(unroll);
     store.put(1, 0, &[]).unwrap();
     assert_eq!(used(&manager, Pool::Storage), 0);

@@ -55,10 +55,7 @@ fn scenario_3_a_cancelled_task_stays_cancelled_until_it_is_released() {
     take(&manager, 1, 100);
     manager.release_execution(OFF, 1, 1200).unwrap();
 
-    assert!(matches!(
-        manager.acquire_execution(OFF, 2, 1, None),
-        Err(Error::Cancelled(_))
-    ));
+    assert!(matches!(manager.acquire_execution(OFF, 2, 1, None), Err(Error::Cancelled(_))));
     manager.release_task(2).unwrap();
     take(&manager, 2, 1);
 }
@@ -70,10 +67,7 @@ fn cancelling_reaches_a_task_that_is_on_the_fast_path() {
     manager.release_execution(OFF, 1, 50).unwrap();
     manager.cancel_task(1).unwrap();
     manager.release_execution(OFF, 1, 20).unwrap();
-    assert!(matches!(
-        manager.acquire_execution(OFF, 1, 10, None),
-        Err(Error::Cancelled(_))
-    ));
+    assert!(matches!(manager.acquire_execution(OFF, 1, 10, None), Err(Error::Cancelled(_))));
     assert_eq!(manager.task_usage(1).unwrap(), 30);
 }
 
@@ -88,10 +82,7 @@ fn releasing_a_task_cancels_its_waiter_even_if_the_id_is_used_again() {
     manager.release_task(2).unwrap();
     take(&manager, 2, 10);
     assert!(matches!(request.resume(), Err(Error::Cancelled(_))));
-    assert_eq!(
-        (manager.task_usage(2).unwrap(), active_tasks(&manager)),
-        (10, 2)
-    );
+    assert_eq!((manager.task_usage(2).unwrap(), active_tasks(&manager)), (10, 2));
 }
 
 #[test]
@@ -100,14 +91,8 @@ fn closing_wakes_a_waiter_with_an_error() {
     take(&manager, 1, 1200);
     let second = waiter(&manager, 2, 400);
     manager.close();
-    assert!(matches!(
-        second.join().unwrap(),
-        Err(Error::Closed("manager"))
-    ));
-    assert!(matches!(
-        manager.release_execution(OFF, 1, 1),
-        Err(Error::Closed("manager"))
-    ));
+    assert!(matches!(second.join().unwrap(), Err(Error::Closed("manager"))));
+    assert!(matches!(manager.release_execution(OFF, 1, 1), Err(Error::Closed("manager"))));
 }
 
 #[test]
@@ -142,10 +127,7 @@ fn a_task_does_not_wait_for_unmanaged_memory() {
     let manager = manager();
     manager.set_unmanaged(OFF, 1000).unwrap();
     assert_eq!(ask(&manager, 1, 900), 200);
-    assert!(matches!(
-        manager.acquire_storage(OFF, 1, 1),
-        Err(Error::Refused(_))
-    ));
+    assert!(matches!(manager.acquire_storage(OFF, 1, 1), Err(Error::Refused(_))));
 }
 
 #[test]

@@ -78,16 +78,7 @@ impl Ledger {
                 let (new, name) = (self.api.mm_consumer_new, name.as_ptr());
                 // SAFETY: `name` is a C string that outlives the call, and there is no callback.
                 self.output(|out| unsafe {
-                    new(
-                        *manager,
-                        MM_OFF_HEAP,
-                        self.task,
-                        name,
-                        None,
-                        null_mut(),
-                        None,
-                        out,
-                    )
+                    new(*manager, MM_OFF_HEAP, self.task, name, None, null_mut(), None, out)
                 })
             }
         }
@@ -106,13 +97,7 @@ impl Ledger {
         ms: i64,
     ) -> Result<()> {
         let granted = Some(&mut MaybeUninit::uninit());
-        self.check((self.api.mm_consumer_acquire)(
-            consumer,
-            signed(bytes),
-            grant,
-            ms,
-            granted,
-        ))
+        self.check((self.api.mm_consumer_acquire)(consumer, signed(bytes), grant, ms, granted))
     }
 
     /// This falls short only after the task's or the manager's end, which has released the bytes.
@@ -129,16 +114,11 @@ impl Ledger {
     /// The largest holders in the whole ledger, as its explanations list them.
     pub fn holders(&self) -> Result<String> {
         match &self.host {
-            Host::Own(manager) => Ok(manager
-                .holders(Mode::OffHeap)
-                .map_err(external)?
-                .to_string()),
+            Host::Own(manager) => Ok(manager.holders(Mode::OffHeap).map_err(external)?.to_string()),
             Host::Attached(manager) => {
                 let text = self.output(|out| (self.api.mm_holders)(*manager, MM_OFF_HEAP, out))?;
                 // SAFETY: it is a C string that lasts until this thread asks for another.
-                Ok(unsafe { CStr::from_ptr(text) }
-                    .to_string_lossy()
-                    .into_owned())
+                Ok(unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned())
             }
         }
     }

@@ -110,9 +110,7 @@ impl MemledgerPool {
             return Ok(());
         }
         let members = self.members();
-        let unspillable = members
-            .values()
-            .filter(|member| member.role != Role::Spiller);
+        let unspillable = members.values().filter(|member| member.role != Role::Spiller);
         let unspillable: usize = unspillable.map(|member| self.usage(member)).sum();
         let part_of = |share: usize| role.part(share, peers, unspillable);
         let wanted = reservation.size().saturating_add(additional);
@@ -140,11 +138,7 @@ impl MemledgerPool {
 
     #[cold]
     fn why_unknown(&self, consumer: &MemoryConsumer) -> DataFusionError {
-        match self
-            .members()
-            .get(&consumer.id())
-            .map(|member| &member.handle)
-        {
+        match self.members().get(&consumer.id()).map(|member| &member.handle) {
             Some(Err(error)) => DataFusionError::Shared(error.clone()),
             _ => internal_datafusion_err!("{:?} is not registered in this pool", consumer.name()),
         }
@@ -197,36 +191,24 @@ impl MemoryPool for MemledgerPool {
         let consumer = reservation.consumer();
         let handle = (self.handles.get(consumer.id())).ok_or_else(|| self.why_unknown(consumer))?;
         self.check_part(reservation, additional)?;
-        let granted = self
-            .ledger
-            .acquire(handle, additional, MM_WHOLE, self.max_wait_ms);
+        let granted = self.ledger.acquire(handle, additional, MM_WHOLE, self.max_wait_ms);
         // The share may have shrunk since it was read.
         granted.inspect_err(|_| self.share.store(0, Relaxed))
     }
 
     fn reserved(&self) -> usize {
-        self.members()
-            .values()
-            .map(|member| self.usage(member))
-            .sum()
+        self.members().values().map(|member| self.usage(member)).sum()
     }
 
     fn memory_limit(&self) -> MemoryLimit {
-        self.ledger
-            .share()
-            .map_or(MemoryLimit::Unknown, MemoryLimit::Finite)
+        self.ledger.share().map_or(MemoryLimit::Unknown, MemoryLimit::Finite)
     }
 }
 
 impl fmt::Display for MemledgerPool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let used = human_readable_size(self.reserved());
-        write!(
-            f,
-            "{}(task: {}, used: {used})",
-            self.name(),
-            self.ledger.task
-        )
+        write!(f, "{}(task: {}, used: {used})", self.name(), self.ledger.task)
     }
 }
 

@@ -53,13 +53,8 @@ impl Registry {
 }
 
 fn vacant_slots(level: usize) -> Box<[Slot]> {
-    let vacant = |_| Slot {
-        id: AtomicUsize::new(VACANT),
-        handle: AtomicU64::new(0),
-    };
-    (0..1usize << (FIRST_LEVEL_BITS + level))
-        .map(vacant)
-        .collect()
+    let vacant = |_| Slot { id: AtomicUsize::new(VACANT), handle: AtomicU64::new(0) };
+    (0..1usize << (FIRST_LEVEL_BITS + level)).map(vacant).collect()
 }
 
 /// Fibonacci hashing with another multiplier for each level, so that ids which met once part again.
@@ -74,12 +69,7 @@ mod tests {
     use super::*;
 
     fn slots(registry: &Registry) -> usize {
-        registry
-            .levels
-            .iter()
-            .filter_map(OnceLock::get)
-            .map(|level| level.len())
-            .sum()
+        registry.levels.iter().filter_map(OnceLock::get).map(|level| level.len()).sum()
     }
 
     #[test]
@@ -89,11 +79,7 @@ mod tests {
             (1..=10_000).for_each(|n| registry.insert(n * stride, n as u64));
             assert!((1..=10_000).all(|n| registry.get(n * stride) == Some(n as u64)));
             assert_eq!(registry.get(0), None);
-            assert!(
-                slots(&registry) < 300_000,
-                "stride {stride}: {}",
-                slots(&registry)
-            );
+            assert!(slots(&registry) < 300_000, "stride {stride}: {}", slots(&registry));
         }
     }
 

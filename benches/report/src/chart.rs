@@ -44,10 +44,9 @@ pub fn draw(rows: &[Row], file: &Path) -> Result<()> {
         let plural = if row.threads == 1 { "" } else { "s" };
         let name = format!("{}, {} thread{plural}", row.case, row.threads);
         write(&name, 16, HPos::Right, (BARS_LEFT - 10, top + BAR))?;
-        for (who, nanos, color, top) in [
-            (row.peer.as_str(), row.theirs, PEER, top),
-            ("memledger", row.ours, OURS, top + BAR),
-        ] {
+        for (who, nanos, color, top) in
+            [(row.peer.as_str(), row.theirs, PEER, top), ("memledger", row.ours, OURS, top + BAR)]
+        {
             let right = BARS_LEFT + (nanos / longest * LONGEST_BAR).ceil() as i32;
             let corners = [(BARS_LEFT, top), (right, top + BAR - 1)];
             area.draw(&Rectangle::new(corners, color.filled()))?;

@@ -39,18 +39,11 @@ fn rewrite_page(results: &Path, page: &Path) -> Result<()> {
     let machine = fs::read_to_string(results.join("machine.txt"))
         .context("the results do not name their machine; run `make bench`")?;
     let text = fs::read_to_string(page)?;
-    let (before, rest) = text
-        .split_once(BEGIN)
-        .context("the page has no first mark")?;
-    let (_, after) = rest
-        .split_once(END)
-        .context("the page has no second mark")?;
+    let (before, rest) = text.split_once(BEGIN).context("the page has no first mark")?;
+    let (_, after) = rest.split_once(END).context("the page has no second mark")?;
 
     chart::draw(&rows, &page.with_file_name(CHART))?;
     let table = table::render(&rows);
     let written = format!("\n![{CHART_TEXT}]({CHART})\n\n{machine}\n{table}\n");
-    Ok(fs::write(
-        page,
-        [before, BEGIN, &written, END, after].concat(),
-    )?)
+    Ok(fs::write(page, [before, BEGIN, &written, END, after].concat())?)
 }

@@ -44,10 +44,7 @@ impl Row {
 
     /// What tells this row from all others, and what a pattern is matched against.
     pub fn key(&self) -> String {
-        format!(
-            "{}/{}/{}/{}",
-            self.section, self.case, self.threads, self.peer
-        )
+        format!("{}/{}/{}/{}", self.section, self.case, self.threads, self.peer)
     }
 
     pub fn ratio(&self) -> f64 {
@@ -85,9 +82,7 @@ const SECTIONS: [&str; 12] = [
 /// Reads every result in a directory. A row that was measured again replaces the earlier one.
 pub fn read(directory: &Path) -> Result<Vec<Row>> {
     let entries = fs::read_dir(directory).context("no results; run `make bench`")?;
-    let mut files = entries
-        .map(|entry| Ok(entry?.path()))
-        .collect::<Result<Vec<_>>>()?;
+    let mut files = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     files.retain(|file| file.extension().is_some_and(|extension| extension == "tsv"));
     files.sort();
 

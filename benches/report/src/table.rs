@@ -2,9 +2,8 @@
 
 use crate::rows::{Row, Verdict};
 
-const HEADER: [&str; 9] = [
-    "case", "threads", "peer", "peer's", "ours", "unit", "ratio", "goal", "",
-];
+const HEADER: [&str; 9] =
+    ["case", "threads", "peer", "peer's", "ours", "unit", "ratio", "goal", ""];
 const IS_NUMBER: [bool; 9] = [false, true, false, true, true, false, true, true, false];
 
 type Cells = [String; 9];
@@ -60,11 +59,7 @@ fn cells(row: &Row) -> Cells {
 fn line(cells: &Cells, widths: &[usize; 9]) -> String {
     let padded: Cells = std::array::from_fn(|column| {
         let (cell, width) = (&cells[column], widths[column]);
-        if IS_NUMBER[column] {
-            format!("{cell:>width$}")
-        } else {
-            format!("{cell:width$}")
-        }
+        if IS_NUMBER[column] { format!("{cell:>width$}") } else { format!("{cell:width$}") }
     });
     format!("| {} |\n", padded.join(" | "))
 }

@@ -11,10 +11,7 @@ pub const MM_API_VERSION: u32 = 1;
 /// Every function of one copy of the library, under its own name. A later version only adds
 /// members at the end, so a table serves any caller whose MM_API_VERSION is not above `version`.
 #[repr(C)]
-#[allow(
-    missing_docs,
-    reason = "each member is documented as the function of the same name"
-)]
+#[allow(missing_docs, reason = "each member is documented as the function of the same name")]
 pub struct mm_api {
     pub version: u32,
     pub mm_last_error: extern "C" fn() -> *const c_char,

@@ -64,11 +64,7 @@ fn remember(pending: Option<Box<Explanation>>, text: CString) {
     let _ = LAST_ERROR.try_with(|last| {
         let mut last = last.borrow_mut();
         let count = last.count + 1;
-        *last = LastError {
-            pending,
-            text,
-            count,
-        };
+        *last = LastError { pending, text, count };
     });
 }
 
@@ -77,10 +73,7 @@ pub(super) fn found(block: u64, present: bool) -> mm_status {
     if present {
         return MM_OK;
     }
-    remember(
-        None,
-        to_c(format_args!("block {block} is not in the store")),
-    );
+    remember(None, to_c(format_args!("block {block} is not in the store")));
     MM_REFUSED
 }
 

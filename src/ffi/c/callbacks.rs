@@ -27,11 +27,7 @@ impl UserData {
         register: impl FnOnce(Arc<UserData>) -> Result<T>,
     ) -> Result<T> {
         let adopted = AtomicBool::new(false);
-        let data = Arc::new(UserData {
-            pointer,
-            drop,
-            adopted,
-        });
+        let data = Arc::new(UserData { pointer, drop, adopted });
         register(data.clone()).inspect(|_| data.adopted.store(true, Relaxed))
     }
 

@@ -99,11 +99,7 @@ pub extern "C" fn mm_consumer_acquire(
     guard(move || {
         let (granted, consumer) = (zeroed("granted", granted)?, objects::consumer(consumer)?);
         let (bytes, grant) = (convert::size("bytes", bytes)?, convert::grant(grant)?);
-        *granted = signed(
-            consumer
-                .request(bytes, grant, convert::timeout(timeout_ms)?)?
-                .wait()?,
-        );
+        *granted = signed(consumer.request(bytes, grant, convert::timeout(timeout_ms)?)?.wait()?);
         Ok(())
     })
 }

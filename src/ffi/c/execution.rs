@@ -35,9 +35,7 @@ pub extern "C" fn mm_acquire_execution(
         let (granted, manager) = (zeroed("granted", granted)?, manager(mm)?);
         let (mode, bytes) = (convert::mode(mode)?, convert::size("bytes", bytes)?);
         *granted = signed(
-            manager
-                .request_execution(mode, task, bytes, convert::timeout(timeout_ms)?)?
-                .wait()?,
+            manager.request_execution(mode, task, bytes, convert::timeout(timeout_ms)?)?.wait()?,
         );
         Ok(())
     })

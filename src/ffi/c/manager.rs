@@ -112,11 +112,8 @@ pub unsafe extern "C" fn mm_set_storage_lock(
     drop: mm_drop_fn,
 ) -> mm_status {
     guard(|| {
-        let (manager, lock, unlock) = (
-            manager(mm)?,
-            required("lock", lock)?,
-            required("unlock", unlock)?,
-        );
+        let (manager, lock, unlock) =
+            (manager(mm)?, required("lock", lock)?, required("unlock", unlock)?);
         UserData::adopt(user_data, drop, |data| {
             manager.set_storage_lock(HostLock { lock, unlock, data })
         })

@@ -35,9 +35,7 @@ pub(super) fn write_explanation(
     text: Option<&mut MaybeUninit<*const c_char>>,
     read: impl FnOnce() -> Result<Option<Explanation>>,
 ) -> mm_status {
-    write_text(text, || {
-        Ok(read()?.map(|why| why.to_string()).unwrap_or_default())
-    })
+    write_text(text, || Ok(read()?.map(|why| why.to_string()).unwrap_or_default()))
 }
 
 /// Writes to `*bytes` the execution memory that `task` and its consumers hold in both modes: 0 for
@@ -60,9 +58,7 @@ pub extern "C" fn mm_task_share(
     task: i64,
     bytes: Option<&mut MaybeUninit<i64>>,
 ) -> mm_status {
-    write_size(bytes, || {
-        manager(mm)?.task_share(convert::mode(mode)?, task)
-    })
+    write_size(bytes, || manager(mm)?.task_share(convert::mode(mode)?, task))
 }
 
 /// Writes to `*bytes` what the consumers of `task` hold in one mode, without its direct bytes.
@@ -73,9 +69,7 @@ pub extern "C" fn mm_task_consumer_usage(
     task: i64,
     bytes: Option<&mut MaybeUninit<i64>>,
 ) -> mm_status {
-    write_size(bytes, || {
-        manager(mm)?.consumer_usage(convert::mode(mode)?, task)
-    })
+    write_size(bytes, || manager(mm)?.consumer_usage(convert::mode(mode)?, task))
 }
 
 /// Writes a pool's present size to `*size` and its bytes in use to `*used`. Only forced grants
@@ -126,11 +120,7 @@ pub extern "C" fn mm_metrics(
     };
     guard(|| {
         let out = required("out", out)?;
-        let Metrics {
-            on_heap,
-            off_heap,
-            counters,
-        } = manager(mm)?.metrics()?;
+        let Metrics { on_heap, off_heap, counters } = manager(mm)?.metrics()?;
         out.write(mm_figures {
             pools: [on_heap, off_heap].map(|mode| [mode.storage, mode.execution].map(figures)),
             overdraft: [on_heap, off_heap].map(|mode| signed(mode.overdraft)),
@@ -159,11 +149,7 @@ pub extern "C" fn mm_snapshot(
     write_text(text, || match format {
         MM_TEXT => Ok(manager(mm)?.snapshot()?.to_string()),
         MM_JSON => Ok(manager(mm)?.snapshot()?.to_json()),
-        _ => Err(convert::invalid(
-            "format",
-            format.into(),
-            "0 (text) or 1 (JSON)",
-        )),
+        _ => Err(convert::invalid("format", format.into(), "0 (text) or 1 (JSON)")),
     })
 }
 
@@ -185,9 +171,7 @@ pub extern "C" fn mm_explain_task(
     task: i64,
     text: Option<&mut MaybeUninit<*const c_char>>,
 ) -> mm_status {
-    write_explanation(text, || {
-        manager(mm)?.explain_task(convert::mode(mode)?, task)
-    })
+    write_explanation(text, || manager(mm)?.explain_task(convert::mode(mode)?, task))
 }
 
 /// Writes to `*text` why storage or unroll memory was last refused in `mode`, or "" if it never
@@ -209,7 +193,5 @@ pub extern "C" fn mm_holders(
     mode: mm_mode,
     text: Option<&mut MaybeUninit<*const c_char>>,
 ) -> mm_status {
-    write_text(text, || {
-        Ok(manager(mm)?.holders(convert::mode(mode)?)?.to_string())
-    })
+    write_text(text, || Ok(manager(mm)?.holders(convert::mode(mode)?)?.to_string()))
 }

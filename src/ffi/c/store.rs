@@ -15,11 +15,7 @@ use crate::{Block, Id, Pin, Store};
 /// A block's bytes, or the object that a C host put. Other hosts' objects have no address.
 fn address(block: &Block) -> *const c_void {
     let object = || Some(block.object::<Arc<UserData>>()?.pointer().cast_const());
-    block
-        .bytes()
-        .map(|bytes| bytes.as_ptr().cast())
-        .or_else(object)
-        .unwrap_or_default()
+    block.bytes().map(|bytes| bytes.as_ptr().cast()).or_else(object).unwrap_or_default()
 }
 
 /// Creates a block store, makes it the manager's evictor, and writes its handle to `*out`. Free it
@@ -45,12 +41,7 @@ pub unsafe extern "C" fn mm_store_new(
                 };
                 // SAFETY: the host gave the function for use with this pointer.
                 check_callback(|| unsafe {
-                    evicted(
-                        data.pointer(),
-                        block.id(),
-                        address(block),
-                        signed(block.size()),
-                    )
+                    evicted(data.pointer(), block.id(), address(block), signed(block.size()))
                 })
             })?;
             handles::insert(Id::next(), store)
@@ -86,14 +77,9 @@ pub unsafe extern "C" fn mm_store_put_object(
     drop: mm_drop_fn,
 ) -> mm_status {
     guard(|| {
-        let (store, mode, bytes) = (
-            objects::store(store)?,
-            convert::mode(mode)?,
-            convert::size("bytes", bytes)?,
-        );
-        UserData::adopt(object, drop, |object| {
-            store.put_object(mode, block, group, object, bytes)
-        })
+        let (store, mode, bytes) =
+            (objects::store(store)?, convert::mode(mode)?, convert::size("bytes", bytes)?);
+        UserData::adopt(object, drop, |object| store.put_object(mode, block, group, object, bytes))
     })
 }
 
@@ -111,19 +97,13 @@ pub extern "C" fn mm_store_pin(
     pin: Option<&mut MaybeUninit<mm_handle>>,
 ) -> mm_status {
     guard_status(|| {
-        let (data, bytes, pin) = (
-            zeroed("data", data)?,
-            zeroed("bytes", bytes)?,
-            zeroed("pin", pin)?,
-        );
+        let (data, bytes, pin) =
+            (zeroed("data", data)?, zeroed("bytes", bytes)?, zeroed("pin", pin)?);
         let Some(pinned) = objects::store(store)?.pin(block)? else {
             return Ok(found(block, false));
         };
-        (*data, *bytes, *pin) = (
-            address(&pinned),
-            signed(pinned.size()),
-            handles::insert(Id::next(), pinned)?,
-        );
+        (*data, *bytes, *pin) =
+            (address(&pinned), signed(pinned.size()), handles::insert(Id::next(), pinned)?);
         Ok(MM_OK)
     })
 }

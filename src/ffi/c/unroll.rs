@@ -49,11 +49,7 @@ pub unsafe extern "C" fn mm_unroll_append(
 /// MM_REFUSED the unroll is over.
 #[unsafe(no_mangle)]
 pub extern "C" fn mm_unroll_reserve(unroll: mm_handle, bytes: i64) -> mm_status {
-    guard(|| {
-        with_unroll(unroll, |unroll| {
-            unroll.reserve(convert::size("bytes", bytes)?)
-        })
-    })
+    guard(|| with_unroll(unroll, |unroll| unroll.reserve(convert::size("bytes", bytes)?)))
 }
 
 /// Stores the appended bytes. The reservation becomes their storage with no gap.

@@ -35,9 +35,7 @@ impl Callback {
             };
             let thrown = env.apply(&operator, [first, second]);
             env.delete(operator);
-            thrown.map_or(Ok(()), |throwable| {
-                Err(JavaError::new(env, throwable).into())
-            })
+            thrown.map_or(Ok(()), |throwable| Err(JavaError::new(env, throwable).into()))
         })?
     }
 }
@@ -64,12 +62,8 @@ impl JavaError {
     fn new(env: Env<'_>, throwable: Local<'_, Throwable>) -> JavaError {
         let unreadable = "a Java Throwable whose toString() failed too, as on a full heap or stack";
         let error = JavaError {
-            text: env
-                .describe(&throwable)
-                .unwrap_or_else(|| unreadable.to_owned()),
-            throwable: Global::new(env, &throwable)
-                .inspect_err(|_| env.discard_exception())
-                .ok(),
+            text: env.describe(&throwable).unwrap_or_else(|| unreadable.to_owned()),
+            throwable: Global::new(env, &throwable).inspect_err(|_| env.discard_exception()).ok(),
         };
         env.delete(throwable);
         error

@@ -59,25 +59,17 @@ pub extern "system" fn acquire(
     }
     guard(env, move || {
         let (bytes, grant) = (size("bytes", bytes)?, convert::grant(grant)?);
-        answer(
-            env,
-            consumer(handle)?.request(bytes, grant, timeout(nanos))?,
-            Purpose::Bytes,
-        )
+        answer(env, consumer(handle)?.request(bytes, grant, timeout(nanos))?, Purpose::Bytes)
     })
 }
 
 pub extern "system" fn release(env: Env, _: Static, handle: u64, bytes: i64) -> bool {
     fast::consumer_release(handle, bytes)
-        || guard(env, move || {
-            was_held(consumer(handle)?.release(size("bytes", bytes)?))
-        })
+        || guard(env, move || was_held(consumer(handle)?.release(size("bytes", bytes)?)))
 }
 
 pub extern "system" fn transfer(env: Env, _: Static, from: u64, to: u64, bytes: i64) {
-    guard(env, || {
-        Ok(consumer(from)?.transfer(&consumer(to)?, size("bytes", bytes)?)?)
-    })
+    guard(env, || Ok(consumer(from)?.transfer(&consumer(to)?, size("bytes", bytes)?)?))
 }
 
 pub extern "system" fn new_page(env: Env, _: Static, handle: u64, bytes: i64, nanos: i64) -> i64 {
@@ -87,10 +79,6 @@ pub extern "system" fn new_page(env: Env, _: Static, handle: u64, bytes: i64, na
         if fast::consumer_acquire(handle, bytes) {
             return Purpose::Page(consumer).fulfil(size);
         }
-        answer(
-            env,
-            consumer.request(size, Grant::Whole, timeout(nanos))?,
-            Purpose::Page(consumer),
-        )
+        answer(env, consumer.request(size, Grant::Whole, timeout(nanos))?, Purpose::Page(consumer))
     })
 }

@@ -128,9 +128,7 @@ impl<'frame> Env<'frame> {
             })
         };
         // SAFETY: the reference is a live array.
-        (0..unsafe { jni!(self, GetArrayLength, array.raw()) })
-            .map(convert)
-            .collect()
+        (0..unsafe { jni!(self, GetArrayLength, array.raw()) }).map(convert).collect()
     }
 
     pub fn new_string(self, text: &str) -> Result<Local<'frame, Text>, Thrown> {
@@ -152,32 +150,14 @@ impl<'frame> Env<'frame> {
     pub fn set_longs(self, array: &Local<'_, LongArray>, values: &[i64]) {
         let length = values.len() as i32;
         // SAFETY: the JVM checks the array's bounds and reads at most `length` values.
-        unsafe {
-            jni!(
-                self,
-                SetLongArrayRegion,
-                array.raw(),
-                0,
-                length,
-                values.as_ptr()
-            )
-        }
+        unsafe { jni!(self, SetLongArrayRegion, array.raw(), 0, length, values.as_ptr()) }
     }
 
     /// # Safety
     /// `into` is valid for writing.
     pub unsafe fn get_bytes(self, array: &Local<'_, ByteArray>, from: i32, into: *mut [u8]) {
         // SAFETY: the JVM checks the array's bounds, and the caller vouches for the rest.
-        unsafe {
-            jni!(
-                self,
-                GetByteArrayRegion,
-                array.raw(),
-                from,
-                into.len() as i32,
-                into.cast()
-            )
-        }
+        unsafe { jni!(self, GetByteArrayRegion, array.raw(), from, into.len() as i32, into.cast()) }
     }
 
     /// # Safety
@@ -185,14 +165,7 @@ impl<'frame> Env<'frame> {
     pub unsafe fn set_bytes(self, array: &Local<'_, ByteArray>, from: i32, bytes: *const [u8]) {
         // SAFETY: the JVM checks the array's bounds, and the caller vouches for the rest.
         unsafe {
-            jni!(
-                self,
-                SetByteArrayRegion,
-                array.raw(),
-                from,
-                bytes.len() as i32,
-                bytes.cast()
-            )
+            jni!(self, SetByteArrayRegion, array.raw(), from, bytes.len() as i32, bytes.cast())
         }
     }
 
@@ -220,15 +193,8 @@ impl<'frame> Env<'frame> {
     /// Makes a direct `ByteBuffer`. Java must stop using it before `bytes` is freed.
     pub fn new_buffer(self, bytes: *mut [u8]) -> Result<Local<'frame>, Thrown> {
         // SAFETY: making the buffer touches no byte, and the result is an object or null.
-        unsafe {
-            Local::new(jni!(
-                self,
-                NewDirectByteBuffer,
-                bytes.cast(),
-                bytes.len() as i64
-            ))
-        }
-        .ok_or(Thrown)
+        unsafe { Local::new(jni!(self, NewDirectByteBuffer, bytes.cast(), bytes.len() as i64)) }
+            .ok_or(Thrown)
     }
 
     /// Enters an object's monitor, runs `body` and leaves it, also if `body` panics.

@@ -35,9 +35,7 @@ pub unsafe extern "system" fn JNI_OnLoad(vm: *mut JavaVM, reserved: *mut c_void)
     // The JVM also finds this function through an engine that links the library and has no
     // JNI_OnLoad of its own. That engine's loader need not know the Java API.
     match env.class(c"dev/memledger/Native") {
-        Ok(class) => guard(env, || {
-            Ok(vm::init(vm, env).and_then(|()| register(env, &class))?)
-        }),
+        Ok(class) => guard(env, || Ok(vm::init(vm, env).and_then(|()| register(env, &class))?)),
         Err(Thrown) => env.discard_exception(),
     }
     // A pending exception fails the load.
@@ -71,15 +69,8 @@ fn register(env: Env<'_>, class: &Local<'_, Class>) -> Result<(), Thrown> {
         })
         .collect();
     // SAFETY: each function takes and returns what its signature says. The JVM only reads the texts.
-    let status = unsafe {
-        jni!(
-            env,
-            RegisterNatives,
-            class.raw(),
-            methods.as_ptr(),
-            methods.len() as i32
-        )
-    };
+    let status =
+        unsafe { jni!(env, RegisterNatives, class.raw(), methods.as_ptr(), methods.len() as i32) };
     if status == JNI_OK {
         return Ok(());
     }

@@ -50,23 +50,16 @@ pub extern "system" fn set_evictor(env: Env, _: Static, mm: u64, on: Operator, o
 pub extern "system" fn set_task_spiller(env: Env, _: Static, mm: u64, on: Operator, off: Operator) {
     guard(env, || {
         let spill = by_mode(env, &on, &off)?;
-        Ok(
-            manager(mm)?
-                .set_task_spiller(move |_, call| spill(call.mode, call.task, call.bytes))?,
-        )
+        Ok(manager(mm)?.set_task_spiller(move |_, call| spill(call.mode, call.task, call.bytes))?)
     })
 }
 
 pub extern "system" fn set_storage_lock(env: Env, _: Static, mm: u64, monitor: Local) {
-    guard(env, || {
-        Ok(manager(mm)?.set_storage_lock(Monitor(Weak::new(env, &monitor)?))?)
-    })
+    guard(env, || Ok(manager(mm)?.set_storage_lock(Monitor(Weak::new(env, &monitor)?))?))
 }
 
 pub extern "system" fn set_unmanaged(env: Env, _: Static, mm: u64, mode: i32, bytes: i64) {
-    guard(env, || {
-        Ok(manager(mm)?.set_unmanaged(convert::mode(mode)?, size("bytes", bytes)?)?)
-    })
+    guard(env, || Ok(manager(mm)?.set_unmanaged(convert::mode(mode)?, size("bytes", bytes)?)?))
 }
 
 pub extern "system" fn acquire_storage(

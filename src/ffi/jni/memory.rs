@@ -18,9 +18,7 @@ fn with_bytes<T>(handle: u64, access: impl FnOnce(*mut [u8]) -> Result<T>) -> Re
     } else if handles::decode::<Pin>(handle).is_some() {
         access(pinned_bytes(&handles::get(handle)?)?)
     } else {
-        with_unroll(handle, |unroll| {
-            Ok(access(from_ref(unroll.appended()).cast_mut()))
-        })?
+        with_unroll(handle, |unroll| Ok(access(from_ref(unroll.appended()).cast_mut())))?
     }
 }
 
@@ -45,30 +43,20 @@ pub fn block_bytes(pin: &Pin) -> crate::Result<&[u8]> {
 
 /// The length of a Java array or buffer for `bytes`.
 pub fn java_length(bytes: usize) -> crate::Result<i32> {
-    Error::check_limit(
-        "the bytes in a Java array or buffer",
-        bytes as u64,
-        i32::MAX as u64,
-    )?;
+    Error::check_limit("the bytes in a Java array or buffer", bytes as u64, i32::MAX as u64)?;
     Ok(bytes as i32)
 }
 
 fn part(bytes: *mut [u8], offset: i64, length: i32) -> Result<*mut [u8]> {
-    let within = |start: &usize| {
-        start
-            .checked_add(length as usize)
-            .is_some_and(|end| end <= bytes.len())
-    };
+    let within =
+        |start: &usize| start.checked_add(length as usize).is_some_and(|end| end <= bytes.len());
     let Some(start) = usize::try_from(offset).ok().filter(within) else {
         return Err(Failure::OutOfBounds(format!(
             "{length} bytes at offset {offset} are not within {}",
             bytes.len()
         )));
     };
-    Ok(slice_from_raw_parts_mut(
-        bytes.cast::<u8>().wrapping_add(start),
-        length as usize,
-    ))
+    Ok(slice_from_raw_parts_mut(bytes.cast::<u8>().wrapping_add(start), length as usize))
 }
 
 pub extern "system" fn size(env: Env, _: Static, handle: u64) -> i64 {
@@ -80,9 +68,7 @@ pub extern "system" fn size(env: Env, _: Static, handle: u64) -> i64 {
 }
 
 pub extern "system" fn address(env: Env, _: Static, handle: u64) -> i64 {
-    guard(env, || {
-        with_bytes(handle, |bytes| Ok(bytes.cast::<u8>() as i64))
-    })
+    guard(env, || with_bytes(handle, |bytes| Ok(bytes.cast::<u8>() as i64)))
 }
 
 pub extern "system" fn buffer<'f>(env: Env<'f>, _: Static, handle: u64) -> Option<Local<'f>> {

@@ -23,9 +23,7 @@ fn explanation<'f>(
     env: Env<'f>,
     read: impl FnOnce() -> crate::Result<Option<Explanation>>,
 ) -> NewText<'f> {
-    text(env, || {
-        Ok(read()?.map(|why| why.to_string()).unwrap_or_default())
-    })
+    text(env, || Ok(read()?.map(|why| why.to_string()).unwrap_or_default()))
 }
 
 pub extern "system" fn function_table(_: Env, _: Static) -> i64 {
@@ -43,9 +41,7 @@ pub extern "system" fn task_consumer_usage(
     mode: i32,
     task: i64,
 ) -> i64 {
-    count(env, || {
-        manager(mm)?.consumer_usage(convert::mode(mode)?, task)
-    })
+    count(env, || manager(mm)?.consumer_usage(convert::mode(mode)?, task))
 }
 
 pub extern "system" fn max_storage(env: Env, _: Static, mm: u64, mode: i32) -> i64 {
@@ -84,11 +80,7 @@ pub extern "system" fn pool_info<'f>(
 /// The components of Java's `Metrics` in order, flattened.
 pub extern "system" fn metrics<'f>(env: Env<'f>, _: Static, mm: u64) -> NewLongs<'f> {
     guard(env, || {
-        let Metrics {
-            on_heap,
-            off_heap,
-            counters,
-        } = manager(mm)?.metrics()?;
+        let Metrics { on_heap, off_heap, counters } = manager(mm)?.metrics()?;
         let mut figures = [
             counters.waits,
             counters.wait_nanos,
@@ -102,13 +94,7 @@ pub extern "system" fn metrics<'f>(env: Env<'f>, _: Static, mm: u64) -> NewLongs
         ]
         .map(signed)
         .to_vec();
-        for ModeMetrics {
-            storage,
-            execution,
-            overdraft,
-            ..
-        } in [on_heap, off_heap]
-        {
+        for ModeMetrics { storage, execution, overdraft, .. } in [on_heap, off_heap] {
             figures.extend([storage, execution].map(pool_figures).as_flattened());
             figures.push(signed(overdraft));
         }
@@ -125,9 +111,7 @@ pub extern "system" fn describe_executor<'f>(
     _: Static,
     conf: Local<Text>,
 ) -> NewText<'f> {
-    text(env, || {
-        Ok(Config::for_executor(&env.string(&conf)?)?.to_string())
-    })
+    text(env, || Ok(Config::for_executor(&env.string(&conf)?)?.to_string()))
 }
 
 pub extern "system" fn snapshot_json<'f>(env: Env<'f>, _: Static, mm: u64) -> NewText<'f> {
@@ -145,9 +129,7 @@ pub extern "system" fn explain_task<'f>(
     mode: i32,
     task: i64,
 ) -> NewText<'f> {
-    explanation(env, || {
-        manager(mm)?.explain_task(convert::mode(mode)?, task)
-    })
+    explanation(env, || manager(mm)?.explain_task(convert::mode(mode)?, task))
 }
 
 pub extern "system" fn explain_storage<'f>(

@@ -18,10 +18,7 @@ pub extern "system" fn new(env: Env, _: Static, mm: u64, evicted: Option<Operato
             None => Store::new(&*manager(mm)?)?,
             Some(evicted) => {
                 let evicted = Callback::new(env, &evicted)?;
-                Store::open(
-                    &*manager(mm)?,
-                    Some(Arc::new(move |pin| show(&evicted, pin))),
-                )?
+                Store::open(&*manager(mm)?, Some(Arc::new(move |pin| show(&evicted, pin))))?
             }
         };
         Ok(handles::insert(Id::next(), store)?)
@@ -49,12 +46,10 @@ pub extern "system" fn put(
     length: i32,
 ) -> bool {
     guard(env, || {
-        granted(
-            store(handle)?.put_with(block, group, length as usize, |bytes| {
-                env.append_bytes(&array, from, length as usize, bytes);
-                Ok(())
-            }),
-        )
+        granted(store(handle)?.put_with(block, group, length as usize, |bytes| {
+            env.append_bytes(&array, from, length as usize, bytes);
+            Ok(())
+        }))
     })
 }
 
@@ -114,11 +109,7 @@ pub extern "system" fn get_object<'f>(
     handle: u64,
     block: u64,
 ) -> Option<Operator<'f>> {
-    guard(env, || {
-        Ok(store(handle)?
-            .pin(block)?
-            .and_then(|pin| java_object(env, &pin)))
-    })
+    guard(env, || Ok(store(handle)?.pin(block)?.and_then(|pin| java_object(env, &pin))))
 }
 
 pub extern "system" fn pin(env: Env, _: Static, handle: u64, block: u64) -> u64 {
@@ -170,19 +161,14 @@ pub extern "system" fn append(
 ) -> bool {
     guard(env, || {
         let mut more = Vec::new();
-        more.try_reserve_exact(length as usize)
-            .map_err(|_| Error::OutOfMemory(length as u64))?;
+        more.try_reserve_exact(length as usize).map_err(|_| Error::OutOfMemory(length as u64))?;
         env.append_bytes(&array, from, length as usize, &mut more);
         granted(with_unroll(unroll, |unroll| unroll.append(&more)))
     })
 }
 
 pub extern "system" fn reserve(env: Env, _: Static, unroll: u64, bytes: i64) -> bool {
-    guard(env, || {
-        granted(with_unroll(unroll, |unroll| {
-            unroll.reserve(size("size", bytes)?)
-        }))
-    })
+    guard(env, || granted(with_unroll(unroll, |unroll| unroll.reserve(size("size", bytes)?))))
 }
 
 pub extern "system" fn finish(env: Env, _: Static, unroll: u64) -> bool {
@@ -197,12 +183,7 @@ pub extern "system" fn finish_object(
     bytes: i64,
 ) -> bool {
     guard(env, || {
-        let (object, bytes) = (
-            StoredObject(Callback::new(env, &object)?),
-            size("size", bytes)?,
-        );
-        granted(with_unroll(unroll, |unroll| {
-            unroll.finish_object(object, bytes)
-        }))
+        let (object, bytes) = (StoredObject(Callback::new(env, &object)?), size("size", bytes)?);
+        granted(with_unroll(unroll, |unroll| unroll.finish_object(object, bytes)))
     })
 }

@@ -45,15 +45,7 @@ pub fn init(raw: *mut JavaVM, env: Env<'_>) -> Result<(), Thrown> {
     let method = |class: &CStr, name: &CStr, signature: &CStr| {
         let class = env.class(class)?;
         // SAFETY: the class is live, and the texts end in NUL.
-        found(unsafe {
-            jni!(
-                env,
-                GetMethodID,
-                class.raw(),
-                name.as_ptr(),
-                signature.as_ptr()
-            )
-        })
+        found(unsafe { jni!(env, GetMethodID, class.raw(), name.as_ptr(), signature.as_ptr()) })
     };
     VM.get_or_try_init(|| {
         let lock_support = env.class(c"java/util/concurrent/locks/LockSupport")?;
@@ -113,9 +105,7 @@ fn attach<T>(body: impl FnOnce(Env<'_>) -> T) -> Result<T, Unattached> {
     let status = unsafe {
         ((**raw).v1_4.AttachCurrentThreadAsDaemon)(raw, &mut env, (&raw mut arguments).cast())
     };
-    let env = NonNull::new(env.cast())
-        .filter(|_| status == JNI_OK)
-        .ok_or(Unattached)?;
+    let env = NonNull::new(env.cast()).filter(|_| status == JNI_OK).ok_or(Unattached)?;
     let _attachment = Attachment(raw);
     // SAFETY: the thread stays attached until `body` has returned.
     Ok(body(unsafe { Env::new(env) }))
@@ -193,13 +183,7 @@ impl<'frame> Env<'frame> {
         let arguments = arguments.map(|j| jvalue { j });
         // SAFETY: the object has this method, and the arguments are of its signature.
         unsafe {
-            jni!(
-                self,
-                CallLongMethodA,
-                operator.raw(),
-                vm().apply_as_long,
-                arguments.as_ptr()
-            )
+            jni!(self, CallLongMethodA, operator.raw(), vm().apply_as_long, arguments.as_ptr())
         };
         self.catch()
     }
@@ -208,13 +192,7 @@ impl<'frame> Env<'frame> {
     pub fn describe(self, throwable: &Local<'_, Throwable>) -> Option<String> {
         // SAFETY: every object has this method, which takes nothing and returns a string or null.
         let text = unsafe {
-            Local::new(jni!(
-                self,
-                CallObjectMethodA,
-                throwable.raw(),
-                vm().to_string,
-                null()
-            ))
+            Local::new(jni!(self, CallObjectMethodA, throwable.raw(), vm().to_string, null()))
         };
         self.discard_exception();
         let text = text?;
@@ -240,15 +218,7 @@ impl<'frame> Env<'frame> {
     fn call_unpark(self, thread: jobject) {
         let (class, method) = (vm().lock_support.0, vm().unpark);
         // SAFETY: the class has this method, and the argument is null or a thread.
-        unsafe {
-            jni!(
-                self,
-                CallStaticVoidMethodA,
-                class,
-                method,
-                &jvalue { l: thread }
-            )
-        };
+        unsafe { jni!(self, CallStaticVoidMethodA, class, method, &jvalue { l: thread }) };
     }
 
     pub fn discard_exception(self) {

@@ -51,11 +51,7 @@ pub fn answer(env: Env, progress: Progress, purpose: Purpose) -> Result<i64> {
         Progress::Pending(request) => {
             // If Java's stack overflowed before it could free the handle, the task would wait for ever.
             env.check_stack()?;
-            let pending = Pending {
-                request,
-                purpose,
-                waker: None,
-            };
+            let pending = Pending { request, purpose, waker: None };
             Ok(!handles::insert(Id::next(), Arc::new(Mutex::new(pending)))? as i64)
         }
     }
@@ -65,11 +61,7 @@ pub fn answer(env: Env, progress: Progress, purpose: Purpose) -> Result<i64> {
 pub extern "system" fn resume(env: Env, _: Static, request: u64, waiter: Local<Thread>) -> i64 {
     guard(env, || {
         let pending: SharedRequest = handles::get(request)?;
-        let Pending {
-            request,
-            purpose,
-            waker,
-        } = &mut *pending.lock();
+        let Pending { request, purpose, waker } = &mut *pending.lock();
         let waker = match waker {
             Some(waker) => waker,
             None => waker.insert(Arc::new(Unpark(Global::new(env, &waiter)?)).into()),

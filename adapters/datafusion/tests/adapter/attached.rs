@@ -31,10 +31,7 @@ impl Host {
             let api = get_api.unwrap()(MM_API_VERSION);
             let conf = c"spark.memory.offHeap.size 2m";
             assert_eq!((api.mm_new)(conf.as_ptr(), 0, 1, Some(&mut manager)), MM_OK);
-            Host {
-                api,
-                manager: manager.assume_init(),
-            }
+            Host { api, manager: manager.assume_init() }
         }
     }
 
@@ -44,10 +41,7 @@ impl Host {
 
     fn figures(&self) -> mm_figures {
         let mut figures = MaybeUninit::uninit();
-        assert_eq!(
-            (self.api.mm_metrics)(self.manager, Some(&mut figures)),
-            MM_OK
-        );
+        assert_eq!((self.api.mm_metrics)(self.manager, Some(&mut figures)), MM_OK);
         // SAFETY: the call succeeded.
         unsafe { figures.assume_init() }
     }
@@ -65,10 +59,7 @@ async fn queries_spill_within_the_other_copys_ledger() {
         assert_spills_and_agrees(sql, host.pool(), 1).await;
         let figures = host.figures();
         assert!(figures.refusals > 0);
-        assert_eq!(
-            figures.pools[c::MM_OFF_HEAP as usize][c::MM_EXECUTION as usize].used,
-            0
-        );
+        assert_eq!(figures.pools[c::MM_OFF_HEAP as usize][c::MM_EXECUTION as usize].used, 0);
     }
 }
 

@@ -24,9 +24,7 @@ fn fixed(name: &str, pool: &Arc<dyn MemoryPool>) -> MemoryReservation {
 }
 
 fn spiller(name: &str, pool: &Arc<dyn MemoryPool>) -> MemoryReservation {
-    MemoryConsumer::new(name)
-        .with_can_spill(true)
-        .register(pool)
+    MemoryConsumer::new(name).with_can_spill(true).register(pool)
 }
 
 /// Grows in steps of 10 until it is refused.
@@ -50,9 +48,7 @@ fn each_consumer_is_one_named_consumer_whatever_its_reservations() {
     let consumers = || {
         let tasks = manager.snapshot().unwrap().off_heap.tasks.into_iter();
         let consumers = tasks.flat_map(|task| task.consumers);
-        consumers
-            .map(|c| format!("{} {}", c.name, c.used))
-            .collect::<Vec<_>>()
+        consumers.map(|c| format!("{} {}", c.name, c.used)).collect::<Vec<_>>()
     };
     let (join, twin) = (fixed("join", &pool), fixed("join", &pool));
     join.try_grow(300).unwrap();
@@ -90,11 +86,8 @@ fn grow_overdraws_and_others_get_nothing_until_it_is_paid_back() {
 #[test]
 fn spillers_get_equal_parts_of_what_the_others_leave() {
     let pool = pool_in(&off_heap(1000));
-    let (first, second, join) = (
-        spiller("first", &pool),
-        spiller("second", &pool),
-        fixed("join", &pool),
-    );
+    let (first, second, join) =
+        (spiller("first", &pool), spiller("second", &pool), fixed("join", &pool));
     join.try_grow(200).unwrap();
     assert_eq!(fill(&first), 400);
     assert_refused(
@@ -119,9 +112,7 @@ fn the_parts_follow_the_tasks_share() {
     let manager = off_heap(1200);
     let pool = pool_in(&manager);
     let (first, second) = (spiller("first", &pool), spiller("second", &pool));
-    manager
-        .acquire_execution(Mode::OffHeap, 8, 1, None)
-        .unwrap();
+    manager.acquire_execution(Mode::OffHeap, 8, 1, None).unwrap();
     assert!(matches!(pool.memory_limit(), MemoryLimit::Finite(600)));
     assert_eq!((fill(&first), fill(&second)), (300, 300));
     manager.release_task(8).unwrap();
@@ -145,9 +136,7 @@ fn a_request_spills_the_tasks_other_consumers_which_reserved_does_not_count() {
 #[test]
 fn try_grow_waits_for_other_tasks_but_not_without_limit() {
     let manager = off_heap(1000);
-    manager
-        .acquire_execution(Mode::OffHeap, 8, 1000, None)
-        .unwrap();
+    manager.acquire_execution(Mode::OffHeap, 8, 1000, None).unwrap();
     let waiting = |limit| {
         let pool = MemledgerPool::new(&manager, TASK).with_max_wait(limit);
         fixed("join", &(Arc::new(pool) as _)).try_grow(100)
@@ -198,16 +187,11 @@ fn consumers_that_come_and_go_on_many_threads_keep_their_own_books() {
     let pool = pool_in(&off_heap(1 << 20));
     let churn = || {
         let reservations: Vec<_> = (0..500).map(|_| fixed("scan", &pool)).collect();
-        reservations
-            .iter()
-            .for_each(|scan| scan.try_grow(3).unwrap());
+        reservations.iter().for_each(|scan| scan.try_grow(3).unwrap());
         reservations.into_iter().step_by(2).collect::<Vec<_>>()
     };
-    let kept = thread::scope(|scope| {
-        [(); 4]
-            .map(|()| scope.spawn(churn))
-            .map(|t| t.join().unwrap())
-    });
+    let kept =
+        thread::scope(|scope| [(); 4].map(|()| scope.spawn(churn)).map(|t| t.join().unwrap()));
     assert_eq!(pool.reserved(), 4 * 250 * 3);
     drop(kept);
     assert_eq!(pool.reserved(), 0);

@@ -31,9 +31,7 @@ async fn run(
     pool: Arc<dyn MemoryPool>,
     partitions: usize,
 ) -> Result<(RecordBatch, usize)> {
-    let runtime = RuntimeEnvBuilder::new()
-        .with_memory_pool(pool)
-        .build_arc()?;
+    let runtime = RuntimeEnvBuilder::new().with_memory_pool(pool).build_arc()?;
     let config = SessionConfig::new()
         .with_target_partitions(partitions)
         .with_batch_size(1024)
@@ -50,18 +48,11 @@ async fn run(
 
 fn spilled_bytes(plan: &Arc<dyn ExecutionPlan>) -> usize {
     let own = plan.metrics().and_then(|metrics| metrics.spilled_bytes());
-    own.unwrap_or(0)
-        + plan
-            .children()
-            .into_iter()
-            .map(spilled_bytes)
-            .sum::<usize>()
+    own.unwrap_or(0) + plan.children().into_iter().map(spilled_bytes).sum::<usize>()
 }
 
 pub async fn assert_spills_and_agrees(sql: &str, pool: MemledgerPool, partitions: usize) {
-    let (expected, _) = run(sql, Arc::new(UnboundedMemoryPool::default()), 1)
-        .await
-        .unwrap();
+    let (expected, _) = run(sql, Arc::new(UnboundedMemoryPool::default()), 1).await.unwrap();
     let (rows, spilled) = run(sql, Arc::new(pool), partitions).await.unwrap();
     assert!(expected.get_array_memory_size() > 3 * POOL);
     assert!(spilled > POOL, "{spilled} bytes were spilled");
@@ -107,9 +98,6 @@ async fn a_query_that_cannot_spill_fails_with_the_ledgers_explanation() -> Resul
     let DataFusionError::ResourcesExhausted(why) = error.find_root() else {
         panic!("{error}");
     };
-    assert!(
-        why.contains("Largest holders:\n  consumer \"CrossJoinExec"),
-        "{why}"
-    );
+    assert!(why.contains("Largest holders:\n  consumer \"CrossJoinExec"), "{why}");
     Ok(())
 }

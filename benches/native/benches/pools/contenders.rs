@@ -154,23 +154,11 @@ impl Callers {
         let settings = std::ffi::CString::new(settings())?;
         assert_eq!(new(settings.as_ptr(), 0, 16, &mut mm), MM_OK);
         for task in RESIDENTS {
-            let status = acquire(
-                mm,
-                MM_OFF_HEAP,
-                task,
-                RESIDENT_BYTES as i64,
-                0,
-                &mut granted,
-            );
+            let status = acquire(mm, MM_OFF_HEAP, task, RESIDENT_BYTES as i64, 0, &mut granted);
             assert_eq!(status, MM_OK);
         }
         Ok(Box::new(move |task, passes| {
-            let work = Work {
-                task,
-                sizes: SIZES.as_ptr(),
-                count: SIZES.len(),
-                passes,
-            };
+            let work = Work { task, sizes: SIZES.as_ptr(), count: SIZES.len(), passes };
             run(mm, &work)
         }))
     }

@@ -26,11 +26,7 @@ const TRACKED: &str = "TrackConsumersPool";
 /// A peer, and the goals against it on one and on two threads.
 type Goals = (&'static str, [f64; 2]);
 
-const POOLS: &[Goals] = &[
-    (GREEDY, [1.5, 4.0]),
-    (FAIR, [2.0, 6.0]),
-    (TRACKED, [4.0, 15.0]),
-];
+const POOLS: &[Goals] = &[(GREEDY, [1.5, 4.0]), (FAIR, [2.0, 6.0]), (TRACKED, [4.0, 15.0])];
 
 const ADAPTER: &[Goals] = &[(TRACKED, [2.0, 5.0])];
 
@@ -105,9 +101,8 @@ fn together(contender: &Contender, threads: usize, passes: u64) -> Duration {
         (start, Instant::now())
     };
     let (start, end) = thread::scope(|scope| {
-        let spawned: Vec<_> = (0..threads as i64)
-            .map(|task| scope.spawn(move || run(task)))
-            .collect();
+        let spawned: Vec<_> =
+            (0..threads as i64).map(|task| scope.spawn(move || run(task))).collect();
         let spans = spawned.into_iter().map(|thread| thread.join().unwrap());
         spans.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap()
     });
