@@ -46,6 +46,6 @@ pub use error::{CallbackError, CallbackResult, Error, Result};
 pub use ffi::c;
 pub use id::Id;
 pub use manager::{Eviction, Grant, Manager, Progress, Request, StorageLock, TaskSpill};
-pub use mode::{Mode, Pool};
+pub use mode::{Mode, Policy, Pool};
 pub use store::{Block, Pin, Store, Unroll};
 pub use task::{Consumer, ConsumerRef, Page, Spill};

@@ -1,4 +1,4 @@
-//! The names of the four pools.
+//! The names of the four pools, and of the policies that size them.
 
 use std::fmt;
 
@@ -35,4 +35,14 @@ pub enum Pool {
     Storage,
     /// The working memory of tasks, and of owners that are no task.
     Execution,
+}
+
+/// How storage and execution share a mode's memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Policy {
+    /// Each borrows what the other leaves free, and execution evicts down to a protected region.
+    Unified,
+    /// Each has a fixed region, as in Spark before 1.6.
+    Static,
 }

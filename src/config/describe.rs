@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use super::{Config, Layout, Policy};
+use super::{Config, Layout};
+use crate::mode::Policy;
 use crate::size::{Size, bar};
 
 type Part = (&'static str, u64, &'static str);

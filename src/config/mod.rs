@@ -6,11 +6,9 @@ mod settings;
 use std::num::NonZero;
 use std::time::Duration;
 
-use serde::Serialize;
-
 use crate::error::{Error, Result};
 use crate::limits::MAX_BYTES;
-use crate::mode::Mode;
+use crate::mode::{Mode, Policy};
 use crate::size::Size;
 use settings::Settings;
 
@@ -27,16 +25,6 @@ pub struct Config {
     pub(crate) unroll_growth: f64,
     /// How long a request waits for a consumer that another thread is spilling.
     pub(crate) spill_wait: Duration,
-}
-
-/// How storage and execution share a mode's memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Policy {
-    /// Each borrows what the other leaves free, and execution evicts down to a protected region.
-    Unified,
-    /// Each has a fixed region, as in Spark before 1.6.
-    Static,
 }
 
 /// One mode's memory at the start.

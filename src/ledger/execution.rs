@@ -1,7 +1,7 @@
 //! The rules for execution memory.
 
 use super::{Claims, Ledger};
-use crate::config::Policy;
+use crate::mode::Policy;
 use crate::report::{Limit, Pressure};
 
 /// Who asks for execution memory.

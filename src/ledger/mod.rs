@@ -6,7 +6,8 @@ mod storage;
 pub(crate) use execution::{Decision, Reclaim, Taker};
 pub(crate) use storage::StorageKind;
 
-use crate::config::{Layout, Policy};
+use crate::config::Layout;
+use crate::mode::Policy;
 use crate::report::{Limit, Pressure};
 
 #[derive(Clone, Debug)]

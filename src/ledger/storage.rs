@@ -1,7 +1,7 @@
 //! The rules for storage and unroll memory.
 
 use super::{Claims, Ledger};
-use crate::config::Policy;
+use crate::mode::Policy;
 use crate::report::{Limit, Pressure};
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -3,10 +3,9 @@
 use super::callback::Eviction;
 use super::state::Locked;
 use super::{Key, Manager};
-use crate::config::Policy;
 use crate::error::{Error, Result};
 use crate::ledger::StorageKind;
-use crate::mode::Mode;
+use crate::mode::{Mode, Policy};
 use crate::report::{Explanation, Outcome, Who};
 
 impl Manager {

@@ -11,7 +11,6 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-pub use crate::config::Policy;
 pub use explanation::{Explanation, Holder, Holders, Limit, Outcome, Pressure, SpillRecord};
 pub use leaks::{Leak, TaskReport};
 pub use snapshot::{

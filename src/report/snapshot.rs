@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{Policy, Who};
-use crate::mode::{Mode, Pool};
+use super::Who;
+use crate::mode::{Mode, Policy, Pool};
 use crate::size::{Size, bar};
 
 /// One pool's figures.
