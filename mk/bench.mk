@@ -30,7 +30,7 @@ bench-reset:
 
 $(BENCH_BUILD)/%.o: benches/callers/%.c $(BENCH_HEADERS)
 	@mkdir -p $(@D)
-	$(CC) -std=c99 $(BENCH_FLAGS) -I$(JDK_HOME)/include -I$(JDK_HOME)/include/linux -c $< -o $@
+	$(CC) -std=c99 $(BENCH_FLAGS) $(JNI_INCLUDES) -c $< -o $@
 
 $(BENCH_BUILD)/%.o: benches/callers/%.cpp $(BENCH_HEADERS)
 	@mkdir -p $(@D)

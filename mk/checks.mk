@@ -12,21 +12,20 @@ test-model:
 
 SOAK_CALLS ?= 100000000
 SEED ?= 1
-SOAK_JAR := target/dist/memledger.jar
 
 target/soak/libchaos.so: $(wildcard tests/soak/*.[ch]) include/memledger.h | library
 	mkdir -p $(@D)
-	$(CC) -std=c11 -O2 $(WARNINGS) -shared -fPIC -pthread -Iinclude -I$(JDK_HOME)/include \
-		-I$(JDK_HOME)/include/linux $(filter %.c,$^) -o $@ -L$(LIBRARY_DIR) -lmemledger
+	$(CC) -std=c11 -O2 $(WARNINGS) -shared -fPIC -pthread -Iinclude $(JNI_INCLUDES) \
+		$(filter %.c,$^) -o $@ -L$(LIBRARY_DIR) -lmemledger
 
 target/soak/Soak.class: $(wildcard tests/soak/*.java) | jar
-	javac -Xlint:all -Werror --release 17 -cp $(SOAK_JAR) -d $(@D) $^
+	javac -Xlint:all -Werror --release 17 -cp $(JAR) -d $(@D) $^
 
 test-soak: SOAK_CALLS = 1000000
 # A hang fails too: the limit allows 30 microseconds a call, and two minutes.
 soak test-soak: target/soak/libchaos.so target/soak/Soak.class
 	timeout $$((120 + $(SOAK_CALLS) / 33000)) java --enable-native-access=ALL-UNNAMED \
-		-cp $(SOAK_JAR):target/soak -Djava.library.path=target/soak Soak $(SOAK_CALLS) $(SEED)
+		-cp $(JAR):target/soak -Djava.library.path=target/soak Soak $(SOAK_CALLS) $(SEED)
 
 # libFuzzer's instrumentation, which stable Rust has. Naming the target spares the build scripts.
 FUZZ_SECONDS ?= 60

@@ -14,6 +14,7 @@ JAVA_SOURCES = $(shell find . -name target -prune -o -name '*.java' -print)
 
 # The JDK on the path, and a JDK 25 for a second run of the tests, if one is installed.
 JDK_HOME = $(shell java -XshowSettings:properties -version 2>&1 | sed -n 's/^ *java.home = //p')
+JNI_INCLUDES = $(addprefix -I$(JDK_HOME)/,include include/linux)
 JDK25_HOME ?= $(patsubst %/release,%,$(firstword \
 	$(shell grep -ls '^JAVA_VERSION="25' /usr/lib/jvm/*/release)))
 
@@ -40,8 +41,8 @@ target/demo/Demo.class: examples/demo/Demo.java $(JAR)
 # At run time the engine's link resolves to the library that the jar has loaded.
 target/demo/libengine.so: examples/demo/engine.c $(LIBRARY)
 	mkdir -p $(@D)
-	$(CC) -std=c99 $(WARNINGS) -shared -fPIC -pthread -Iinclude -I$(JDK_HOME)/include \
-		-I$(JDK_HOME)/include/linux $< -o $@ -L$(LIBRARY_DIR) -lmemledger
+	$(CC) -std=c99 $(WARNINGS) -shared -fPIC -pthread -Iinclude $(JNI_INCLUDES) \
+		$< -o $@ -L$(LIBRARY_DIR) -lmemledger
 
 demo: target/demo/Demo.class target/demo/libengine.so
 	@java --enable-native-access=ALL-UNNAMED -cp $(JAR):target/demo \

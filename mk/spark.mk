@@ -9,8 +9,7 @@ SPARK_JARS := $(SPARK_DIR)/4.3.0/jars
 SPARK4_BUILT := $(SPARK_DIR)/spark4.built
 SPARK_MAVEN = $(MAVEN) -P spark-tests
 
-SPARK_JNI = $(WARNINGS) -O2 -shared -fPIC -pthread -Iinclude \
-	-I$(JDK_HOME)/include -I$(JDK_HOME)/include/linux
+SPARK_JNI = $(WARNINGS) -O2 -shared -fPIC -pthread -Iinclude $(JNI_INCLUDES)
 SPARK_JAVA = SPARK_LOCAL_IP=127.0.0.1 java @$(SPARK_TESTS)/jvm.options \
 	-Dlog4j2.configurationFile=$(SPARK_TESTS)/log4j2.properties
 # Maven has Spark's jars but not its scripts; this is the class that spark-submit runs.

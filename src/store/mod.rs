@@ -75,10 +75,7 @@ impl Store {
     ///
     /// Answers [`Error::Refused`] if there is no room. An id that is present is an error.
     pub fn put(&self, block: u64, group: u64, bytes: &[u8]) -> Result<()> {
-        self.put_with(block, group, bytes.len(), |room| {
-            room.extend_from_slice(bytes);
-            Ok(())
-        })
+        self.put_with(block, group, bytes.len(), |room| room.extend_from_slice(bytes))
     }
 
     /// Like [`Store::put`], with `fill` writing `size` bytes into a vector that has room for them.
@@ -87,12 +84,12 @@ impl Store {
         block: u64,
         group: u64,
         size: usize,
-        fill: impl FnOnce(&mut Vec<u8>) -> Result<()>,
+        fill: impl FnOnce(&mut Vec<u8>),
     ) -> Result<()> {
         self.put_contents(Mode::OffHeap, block, group, size as u64, || {
             let mut bytes = Vec::new();
             grow(&mut bytes, size as u64)?;
-            fill(&mut bytes)?;
+            fill(&mut bytes);
             Ok(Contents::Bytes(bytes))
         })
     }

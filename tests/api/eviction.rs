@@ -3,7 +3,7 @@ use std::task::Waker;
 use std::thread;
 use std::time::Duration;
 
-use memledger::{Error, Eviction, Manager, Pool, Progress};
+use memledger::{Error, Eviction, Manager, Pool};
 
 use crate::support::*;
 
@@ -15,6 +15,18 @@ fn full(
     manager.acquire_storage(OFF, 1, 1200).unwrap();
     manager.set_evictor(evictor).unwrap();
     manager
+}
+
+/// The evictor logs what it is asked for, and frees that once the keeper lets it.
+fn full_with_slow_evictor() -> (Manager, Keeper, Log<u64>) {
+    let ((gate, keeper), asked) = (gate(), Log::new());
+    let log = asked.clone();
+    let manager = full(move |manager, call| {
+        log.push(call.bytes);
+        gate.pass();
+        Ok(manager.release_storage(OFF, call.bytes)?)
+    });
+    (manager, keeper, asked)
 }
 
 #[test]
@@ -77,13 +89,7 @@ fn what_an_evictor_frees_is_kept_for_its_own_request() {
 
 #[test]
 fn a_request_evicts_again_if_another_thread_took_the_free_bytes() {
-    let ((gate, keeper), asked) = (gate(), Log::new());
-    let log = asked.clone();
-    let manager = full(move |manager, call| {
-        log.push(call.bytes);
-        gate.pass();
-        Ok(manager.release_storage(OFF, call.bytes)?)
-    });
+    let (manager, keeper, asked) = full_with_slow_evictor();
     manager.release_storage(OFF, 100).unwrap();
     take(&manager, 2, 100);
     manager.release_execution(OFF, 2, 100).unwrap();
@@ -98,13 +104,7 @@ fn a_request_evicts_again_if_another_thread_took_the_free_bytes() {
 
 #[test]
 fn overlapping_evictions_for_execution_leave_the_protected_region_alone() {
-    let ((gate, keeper), asked) = (gate(), Log::new());
-    let log = asked.clone();
-    let manager = full(move |manager, call| {
-        log.push(call.bytes);
-        gate.pass();
-        Ok(manager.release_storage(OFF, call.bytes)?)
-    });
+    let (manager, keeper, asked) = full_with_slow_evictor();
     thread::scope(|scope| {
         for task in [1, 2] {
             let manager = &manager;
@@ -156,10 +156,7 @@ fn an_evictor_that_releases_nothing_wakes_nobody() {
     manager.acquire_storage(OFF, 1, 800).unwrap();
     take(&manager, 1, 400);
     manager.set_evictor(|manager, _| Ok(manager.release_storage(OFF, 0)?)).unwrap();
-    let Progress::Pending(mut waiting) = manager.request_execution(OFF, 2, 100, None).unwrap()
-    else {
-        panic!("nothing is free");
-    };
+    let mut waiting = pending(&manager, 2, 100);
     assert_eq!(ask(&manager, 1, 100), 0);
     assert_eq!(waiting.wake_with(Waker::noop()), Duration::MAX);
 }

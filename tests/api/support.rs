@@ -3,7 +3,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use memledger::{Config, Consumer, Grant, Manager, Mode, Pool, Result};
+use memledger::{Config, Consumer, Grant, Manager, Mode, Pool, Progress, Request, Result};
 
 pub const OFF: Mode = Mode::OffHeap;
 pub const NO_WAIT: Option<Duration> = Some(Duration::ZERO);
@@ -49,6 +49,15 @@ pub fn holder(manager: &Manager, task: i64, name: &str, bytes: u64) -> Consumer 
     let consumer = Consumer::new(manager, OFF, task, name).unwrap();
     consumer.acquire(bytes, Grant::Whole, NO_WAIT).unwrap();
     consumer
+}
+
+/// A request that must have to wait.
+#[track_caller]
+pub fn pending(manager: &Manager, task: i64, bytes: u64) -> Request {
+    match manager.request_execution(OFF, task, bytes, None).unwrap() {
+        Progress::Pending(request) => request,
+        Progress::Done(granted) => panic!("granted {granted} without waiting"),
+    }
 }
 
 pub fn await_waiters(manager: &Manager, count: usize) {

@@ -1,7 +1,7 @@
 use std::task::Waker;
 use std::time::Duration;
 
-use memledger::{Error, Pool, Progress};
+use memledger::{Error, Pool};
 
 use crate::support::*;
 
@@ -75,10 +75,7 @@ fn cancelling_reaches_a_task_that_is_on_the_fast_path() {
 fn releasing_a_task_cancels_its_waiter_even_if_the_id_is_used_again() {
     let manager = manager();
     take(&manager, 1, 1100);
-    let Progress::Pending(mut request) = manager.request_execution(OFF, 2, 400, None).unwrap()
-    else {
-        panic!("100 bytes are below the floor");
-    };
+    let mut request = pending(&manager, 2, 400);
     manager.release_task(2).unwrap();
     take(&manager, 2, 10);
     assert!(matches!(request.resume(), Err(Error::Cancelled(_))));
@@ -108,10 +105,7 @@ fn a_new_task_lowers_the_floor_and_wakes_a_waiter() {
 fn a_pending_request_keeps_its_task_active_until_it_is_dropped() {
     let manager = manager();
     take(&manager, 1, 1100);
-    let Progress::Pending(mut request) = manager.request_execution(OFF, 2, 400, None).unwrap()
-    else {
-        panic!("100 bytes are below the floor");
-    };
+    let mut request = pending(&manager, 2, 400);
     assert_eq!(request.wake_with(Waker::noop()), Duration::MAX);
     assert_eq!(request.resume().unwrap(), None);
     assert_eq!(active_tasks(&manager), 2);

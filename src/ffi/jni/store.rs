@@ -48,7 +48,6 @@ pub extern "system" fn put(
     guard(env, || {
         granted(store(handle)?.put_with(block, group, length as usize, |bytes| {
             env.append_bytes(&array, from, length as usize, bytes);
-            Ok(())
         }))
     })
 }
