@@ -89,7 +89,7 @@ impl Settings {
     }
 
     pub fn integer(&self, key: &'static str) -> Result<Option<u64>> {
-        self.read(key, "a whole number of bytes, 0 or more, with no unit", |value| {
+        self.read(key, "a whole number, 0 or more, with no unit", |value| {
             value.parse().ok().filter(|bytes| *bytes <= MAX_BYTES)
         })
     }

@@ -148,3 +148,11 @@ fn a_file_saved_as_utf16_is_not_taken_for_an_empty_one() {
     let error = Config::from_conf(&misread, 4 * GIB, 4).unwrap_err();
     assert!(error.to_string().contains("save it as UTF-8"), "{error}");
 }
+
+#[test]
+fn a_bad_count_of_cores_is_not_described_as_bytes() {
+    assert_eq!(
+        Config::for_executor("spark.executor.cores four").unwrap_err().to_string(),
+        r#"spark.executor.cores is "four"; expected a whole number, 0 or more, with no unit"#
+    );
+}
