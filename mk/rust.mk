@@ -17,6 +17,7 @@ test-rust:
 	$(CARGO) test --locked
 
 lint-rust:
+	CARGO="$(CARGO)" tests/sources.sh
 	$(CARGO) fmt --check
 	$(CARGO) clippy --locked --all-targets -- -D warnings
 	RUSTDOCFLAGS="-D warnings" $(CARGO) doc --locked --no-deps

@@ -14,6 +14,8 @@ mod recording;
 mod request;
 mod storage;
 mod tasks;
+#[cfg(all(test, not(loom)))]
+mod tests;
 
 use std::fmt;
 use std::sync::{Arc, Weak};

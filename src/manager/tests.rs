@@ -53,7 +53,9 @@ fn a_borrower_gets_a_lease() {
 
 #[test]
 fn a_small_task_gets_a_lease_while_another_waits() {
-    for (sharing, grant) in [("spark", Grant::Partial), ("elastic", Grant::Partial), ("elastic", Grant::Required)] {
+    for (sharing, grant) in
+        [("spark", Grant::Partial), ("elastic", Grant::Partial), ("elastic", Grant::Required)]
+    {
         let manager = manager(sharing);
         take(&manager, 1, 950 * MIB);
         let join = Consumer::new(&manager, OFF, 2, "join").unwrap();
@@ -66,13 +68,14 @@ fn a_small_task_gets_a_lease_while_another_waits() {
 #[test]
 fn a_task_grows_into_an_emptied_cache_within_leases() {
     for sharing in ["spark", "elastic"] {
-    let manager = manager(sharing);
-    manager.acquire_storage(OFF, 1, 1000 * MIB).unwrap();
-    manager.release_storage(OFF, 1000 * MIB).unwrap();
-    let key = Key::task(manager.id(), OFF, 1);
-    let slow = (0..10_000).filter(|_| !key.acquire(64 << 10)).inspect(|_| take(&manager, 1, 64 << 10));
-    assert!(slow.count() < 100, "{sharing}");
-}
+        let manager = manager(sharing);
+        manager.acquire_storage(OFF, 1, 1000 * MIB).unwrap();
+        manager.release_storage(OFF, 1000 * MIB).unwrap();
+        let key = Key::task(manager.id(), OFF, 1);
+        let slow =
+            (0..10_000).filter(|_| !key.acquire(64 << 10)).inspect(|_| take(&manager, 1, 64 << 10));
+        assert!(slow.count() < 100, "{sharing}");
+    }
 }
 
 #[test]
@@ -92,7 +95,8 @@ fn a_hundred_thousand_busy_consumers_nearly_all_get_a_lease() {
 fn a_panic_under_the_lock_breaks_the_manager_for_every_caller() {
     let manager = manager("spark");
     take(&manager, 1, 900 * MIB);
-    let Ok(Progress::Pending(mut waiting)) = manager.request_execution(OFF, 2, 300 * MIB, None) else {
+    let Ok(Progress::Pending(mut waiting)) = manager.request_execution(OFF, 2, 300 * MIB, None)
+    else {
         panic!("100 MiB are below the floor");
     };
     assert!(reaches_the_fast_path(&manager, 3));
@@ -100,7 +104,9 @@ fn a_panic_under_the_lock_breaks_the_manager_for_every_caller() {
     catch_unwind(AssertUnwindSafe(panicking)).unwrap_err();
 
     assert_eq!(waiting.wake_with(Waker::noop()), Duration::ZERO);
-    for error in [waiting.resume().unwrap_err(), manager.acquire_execution(OFF, 3, 1, None).unwrap_err()] {
+    for error in
+        [waiting.resume().unwrap_err(), manager.acquire_execution(OFF, 3, 1, None).unwrap_err()]
+    {
         assert!(matches!(error, Error::Panic(text) if text.starts_with("the manager is broken")));
     }
 }
@@ -108,7 +114,8 @@ fn a_panic_under_the_lock_breaks_the_manager_for_every_caller() {
 #[test]
 fn a_consumer_that_is_dropped_by_the_hosts_own_panic_breaks_nothing() {
     let manager = manager("spark");
-    let panicking = || Consumer::new(&manager, OFF, 1, "sort").map(|_sort| panic!("the host's fault"));
+    let panicking =
+        || Consumer::new(&manager, OFF, 1, "sort").map(|_sort| panic!("the host's fault"));
     catch_unwind(AssertUnwindSafe(panicking)).unwrap_err();
     take(&manager, 1, 1000 * MIB);
 }
