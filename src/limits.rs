@@ -15,6 +15,13 @@ pub const MAX_CALLBACK_DEPTH: u32 = 32;
 /// The largest pool, and the most bytes booked in one: what C's and Java's sizes can hold.
 pub const MAX_BYTES: u64 = i64::MAX as u64;
 
-/// Of tasks that were cancelled or retired and hold nothing, at least this many of the latest are
-/// remembered by their ids. Passing it is no error.
+/// The most tasks that were cancelled or interrupted while they held nothing, and have not been
+/// released since. Those whose ids differ only in their lowest six bits may count as one.
+pub const MAX_STOPPED_TASKS: usize = 1 << 20;
+
+/// Of tasks that were retired, at least this many of the latest are remembered by their ids.
+/// Passing it is no error.
 pub const REMEMBERED_TASKS: usize = 8192;
+
+/// The most tasks of one manager that have a label and have not ended.
+pub const MAX_LABELLED_TASKS: usize = 1 << 18;

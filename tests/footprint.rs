@@ -142,6 +142,8 @@ fn tasks_that_are_never_ended_do_not_pile_up() {
             manager.release_execution(OFF, task, 100).unwrap();
         }
         assert!(LIVE_BYTES.load(Relaxed) - start < MIB as isize);
+        (0..200_000).for_each(|task| manager.note_failure(OFF, task).unwrap());
+        assert!(LIVE_BYTES.load(Relaxed) - start < 4 * MIB as isize);
     });
 }
 

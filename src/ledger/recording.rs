@@ -31,6 +31,7 @@ impl Ledger {
     /// Takes the sample that an event has asked for, if one has.
     pub fn take_due_sample(&mut self) {
         if self.is_sample_due() {
+            self.events.journal.sweep(|task| self.accounts.find_task(task).is_some());
             self.events.journal.note_ceiling(self.pools.ceiling().is_some());
             let moment = (self.accounts.len() <= CHEAP_ACCOUNTS).then(|| self.moment());
             self.journal().sample(moment);

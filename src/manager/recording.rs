@@ -71,9 +71,8 @@ impl Manager {
     /// Labels a task until its end, so that the recording can compare it with
     /// the other tasks of its stage.
     pub fn label_task(&self, task: i64, label: TaskLabel) -> Result<()> {
-        let mut state = self.lock()?;
-        state.ledgers.iter_mut().for_each(|ledger| ledger.journal().label(task, label.clone()));
-        Ok(())
+        // Both modes have the same labels, so the limit refuses the first or neither.
+        self.lock()?.ledgers.iter_mut().try_for_each(|it| it.journal().label(task, label.clone()))
     }
 
     /// Says what an operator of the host's own now holds of a task's direct bytes. The recording

@@ -82,6 +82,10 @@ impl Journal {
     pub(crate) fn detail_failure(&mut self, task: i64, fault: Fault, text: &str) {
         let failure = self.notes(task).failure.get_or_insert_default();
         failure.of_heap = fault == Fault::Heap;
-        failure.explanation = text[..text.floor_char_boundary(KEPT_BYTES)].to_owned();
+        failure.explanation = shorten_explanation(text);
     }
+}
+
+pub(super) fn shorten_explanation(text: &str) -> String {
+    text[..text.floor_char_boundary(KEPT_BYTES)].to_owned()
 }

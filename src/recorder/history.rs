@@ -119,7 +119,7 @@ impl History {
                 marks.merge(later, marks_for(samples));
             }
             later.largest.iter().for_each(|holding| mode.note_holding(holding));
-            mode.ended.merge(later.ended);
+            mode.ended.merge_ended(later.ended);
             mode.running = later.running;
         }
         self.process.merge(later.process, samples);

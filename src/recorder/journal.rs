@@ -4,23 +4,22 @@
 //! few of each kind between two ticks get a time, a name and a sample of their own. The others are
 //! added to a tally, which the next tick turns into one mark.
 
+use std::collections::BTreeSet;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::history::{
     HOLDERS, Holder, Holding, Incident, Mark, ModeHistory, SAMPLES, Sample, add, marks_for,
 };
 use super::labels::{Operator, TaskLabel, TaskNotes, asker_can_spill, shorten};
+use super::notebook::Notebook;
 use super::series::Micros;
 use super::stage::Room;
 use super::tally::count_task;
-use crate::map::{self, Map};
+use crate::error::Result;
 use crate::report::{Explanation, Limit, Outcome, TaskFigures, Who};
 
 /// The events of each kind, between two ticks, that are recorded one by one.
 const DETAILED: u8 = 3;
-
-/// The most tasks that have notes. It matters only if a host does not end its tasks.
-const NOTED_TASKS: usize = 4096;
 
 pub(crate) struct Journal {
     enabled: bool,
@@ -35,7 +34,7 @@ pub(crate) struct Journal {
     /// The task whose spill asked for the sample that is due.
     sampled_spiller: Option<i64>,
     tallies: [Tally; Incident::ALL.len()],
-    tasks: Map<i64, TaskNotes>,
+    tasks: Notebook,
     /// Absent until there is something to record, so that a new manager allocates nothing.
     history: Option<Box<ModeHistory>>,
 }
@@ -87,7 +86,7 @@ impl Journal {
             has_ceiling: false,
             sampled_spiller: None,
             tallies: Default::default(),
-            tasks: Map::default(),
+            tasks: Notebook::default(),
             history: None,
         }
     }
@@ -152,7 +151,7 @@ impl Journal {
         // The ledger forgets a consumer's explanation when the consumer is freed, which a failing
         // task does before its host hears of the failure.
         if let Who::Consumer { task, .. } = why.who
-            && let Some(notes) = self.tasks.get_mut(&task).filter(|it| it.label.is_some())
+            && let Some(notes) = self.tasks.get_mut(task).filter(|it| it.label.is_some())
         {
             // A consumer that can spill may do so by itself when refused, and go on.
             notes.refused = why.outcome != Outcome::Short && !asker_can_spill(why);
@@ -183,7 +182,7 @@ impl Journal {
     /// A request that a spill satisfies leaves no shortfall, so only this tells why it spilled.
     pub fn note_ceiling(&mut self, has_ceiling: bool) {
         self.has_ceiling = has_ceiling;
-        if let Some(notes) = self.sampled_spiller.take().and_then(|it| self.tasks.get_mut(&it)) {
+        if let Some(notes) = self.sampled_spiller.take().and_then(|it| self.tasks.get_mut(it)) {
             notes.met_ceiling |= has_ceiling;
         }
     }
@@ -201,7 +200,7 @@ impl Journal {
     }
 
     pub fn task_ended(&mut self, task: i64, figures: &TaskFigures) {
-        let notes = map::remove(&mut self.tasks, &task).unwrap_or_default();
+        let notes = self.tasks.remove(task).unwrap_or_default();
         if self.enabled && (figures.need > 0 || notes.failure.is_some()) {
             // A host may end millions of unlabelled tasks a second. They go by the last tick.
             if notes.label.is_some() || self.now == 0 {
@@ -209,12 +208,13 @@ impl Journal {
             }
             let history = self.history.get_or_insert_default();
             count_task(&mut history.ended, task, figures, &notes, self.room, self.now, true);
+            history.ended.forget_dullest();
         }
     }
 
-    pub fn label(&mut self, task: i64, label: TaskLabel) {
-        let notes = self.notes(task);
-        (notes.label, notes.started) = (Some(label), Some(now()));
+    pub fn label(&mut self, task: i64, label: TaskLabel) -> Result<()> {
+        self.tasks.label(task, label)?.started = Some(now());
+        Ok(())
     }
 
     pub fn note_operator(&mut self, task: i64, operator: Operator<'_>) {
@@ -223,14 +223,20 @@ impl Journal {
 
     /// The notes on a task, which begin now if there are none.
     pub(super) fn notes(&mut self, task: i64) -> &mut TaskNotes {
-        if self.tasks.len() >= NOTED_TASKS && !self.tasks.contains_key(&task) {
-            self.tasks.swap_remove_index(task as usize % NOTED_TASKS);
+        // A sweep needs the ledger, and so comes with the next sample.
+        self.sample_due |= self.tasks.is_sweep_due();
+        self.tasks.get_or_add(task)
+    }
+
+    /// If that is due, drops the old notes of tasks that have no label and are not live.
+    pub fn sweep(&mut self, is_live: impl FnMut(i64) -> bool) {
+        if self.tasks.is_sweep_due() {
+            self.tasks.sweep(is_live);
         }
-        self.tasks.entry(task).or_default()
     }
 
     pub(super) fn known(&self, task: i64) -> Option<&TaskNotes> {
-        self.tasks.get(&task)
+        self.tasks.get(task)
     }
 
     #[cold]
@@ -309,11 +315,10 @@ impl Journal {
     /// Takes what has been recorded since the last call, with the tasks that are `running`.
     pub(super) fn take(&mut self, mut running: Vec<(i64, TaskFigures)>) -> ModeHistory {
         // A task whose heap ran out may never have asked this ledger for anything.
-        for (task, _) in self.tasks.iter().filter(|(_, notes)| notes.failure.is_some()) {
-            if running.iter().all(|(known, _)| known != task) {
-                running.push((*task, TaskFigures::default()));
-            }
-        }
+        let failed = self.tasks.iter().filter(|(_, notes)| notes.failure.is_some());
+        let mut unlisted: BTreeSet<i64> = failed.map(|(task, _)| task).collect();
+        running.iter().for_each(|(task, _)| _ = unlisted.remove(task));
+        running.extend(unlisted.into_iter().map(|task| (task, TaskFigures::default())));
         let mut history = self.history.take().map_or_else(ModeHistory::default, |it| *it);
         let unlabelled = TaskNotes::default();
         for (task, figures) in running.iter().filter(|_| self.enabled) {

@@ -13,7 +13,7 @@ use crate::size::Size;
 /// The most characters kept of a host's text.
 const TEXT_LENGTH: usize = 200;
 
-/// The most operators kept for a task.
+/// The most operators kept for a task. Beyond that, the least of them gives way.
 const OPERATORS: usize = 16;
 
 /// Where a task belongs in its application.
@@ -92,13 +92,20 @@ pub(super) struct OperatorNote {
 impl TaskNotes {
     pub fn note(&mut self, Operator { name, bytes, can_spill }: Operator<'_>) {
         let name = shorten(name);
-        let room = self.operators.len() < OPERATORS;
-        match self.operators.iter_mut().find(|it| it.name == name) {
-            Some(known) => (known.bytes, known.peak) = (bytes, known.peak.max(bytes)),
-            None if room => {
-                self.operators.push(OperatorNote { name, bytes, peak: bytes, can_spill });
-            }
-            None => {}
+        if let Some(known) = self.operators.iter_mut().find(|it| it.name == name) {
+            (known.bytes, known.peak) = (bytes, known.peak.max(bytes));
+            return;
+        }
+        self.operators.push(OperatorNote { name, bytes, peak: bytes, can_spill });
+        if self.operators.len() > OPERATORS {
+            // Those that still hold bytes are what an explanation has to name.
+            let worth = |it: &OperatorNote| (it.bytes > 0, it.peak);
+            let largest = self.operators.iter().map(|it| it.peak).max();
+            let least = (0..=OPERATORS).min_by_key(|index| {
+                let operator = &self.operators[*index];
+                (Some(operator.peak) == largest, worth(operator))
+            });
+            self.operators.remove(least.unwrap_or(0));
         }
     }
 

@@ -15,8 +15,12 @@ pub(super) struct Needs(BTreeMap<u64, u64>);
 
 impl Needs {
     pub fn note(&mut self, need: u64) {
-        let dropped = (u64::BITS - need.leading_zeros()).saturating_sub(DIGITS);
-        add(self.0.entry(need >> dropped << dropped).or_default(), 1);
+        add(self.0.entry(rounded(need)).or_default(), 1);
+    }
+
+    /// A need that [`Needs::note`] cannot have written.
+    pub fn unrounded(&self) -> Option<u64> {
+        self.0.keys().copied().find(|need| rounded(*need) != *need)
     }
 
     pub fn merge(&mut self, other: &Needs) {
@@ -36,10 +40,15 @@ impl Needs {
         })
     }
 
-    /// Every task's need, largest first.
-    pub fn descending(&self) -> impl Iterator<Item = u64> {
-        self.0.iter().rev().flat_map(|(need, tasks)| std::iter::repeat_n(*need, *tasks as usize))
+    /// Each need with its number of tasks, largest first.
+    pub fn descending(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.0.iter().rev().map(|(need, tasks)| (*need, *tasks))
     }
+}
+
+fn rounded(need: u64) -> u64 {
+    let dropped = (u64::BITS - need.leading_zeros()).saturating_sub(DIGITS);
+    need >> dropped << dropped
 }
 
 #[cfg(test)]

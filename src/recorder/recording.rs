@@ -10,13 +10,17 @@ use super::history::{History, Incident, ProcessSample, SAMPLES};
 use super::labels::shorten;
 use super::series::Micros;
 use super::stage::{Stage, Stages};
-use super::{page, trace};
+use super::{page, trace, update};
 use crate::error::{Error, Result};
 use crate::map::Map;
 use crate::mode::Mode;
 
-/// The most executors kept. Beyond that, those that are long gone and had no trouble go first.
+/// Beyond this many executors, one that runs no task is forgotten for each that comes. Those that
+/// are long gone and had no trouble go first.
 const EXECUTORS: usize = 1024;
+
+/// The most executors that run tasks at once. None of those is forgotten.
+const BUSY_EXECUTORS: usize = 16 * EXECUTORS;
 
 /// The samples of one mode that all executors share: 32 each for the most executors.
 const SHARED_SAMPLES: usize = 32 * EXECUTORS;
@@ -24,9 +28,6 @@ const SHARED_SAMPLES: usize = 32 * EXECUTORS;
 /// The most executors that keep all their samples, because findings show their timelines close up.
 /// Any with a failure may be among them; spills can fill only half of the places.
 const DETAILED_EXECUTORS: usize = 16;
-
-/// The largest update that [`Recording::merge`] accepts. A manager's own are far smaller.
-pub const MAX_UPDATE_BYTES: usize = 64 << 20;
 
 /// What one or more managers have recorded, in bounded memory.
 ///
@@ -65,12 +66,16 @@ impl Recording {
     }
 
     /// Adds an update from [`Manager::take_recording_update`](crate::Manager::take_recording_update).
-    /// A text that is no such update, of this version of the library, changes nothing.
+    /// A text that is no such update, of this version of the library, is refused and changes
+    /// nothing. Texts in it are cut as a manager cuts its own.
     pub fn merge(&mut self, executor: &str, update: &str) -> Result<()> {
-        Error::check_limit("an update's bytes", update.len() as u64, MAX_UPDATE_BYTES as u64)?;
-        let history = serde_json::from_str(update).map_err(|error| {
-            Error::InvalidArgument(format!("executor {executor:?} sent no recording: {error}"))
-        })?;
+        let history = update::read(executor, update)?;
+        if self.executors.len() >= BUSY_EXECUTORS
+            && !self.executors.contains_key(&shorten(executor))
+        {
+            let busy = self.executors.values().filter(|it| it.is_busy()).count() as u64;
+            Error::check_limit("the executors that run tasks", busy + 1, BUSY_EXECUTORS as u64)?;
+        }
         self.add(executor, history);
         Ok(())
     }
@@ -104,7 +109,7 @@ impl Recording {
     /// The page as an element to put inside another page, for the whole application or for one
     /// executor. It links to an executor with the query `?executor=ID`.
     pub fn html_fragment(&self, executor: Option<&str>) -> String {
-        page::fragment(self, executor)
+        page::fragment(self, executor.map(shorten).as_deref())
     }
 
     /// A trace in the JSON form of Chrome's trace events, which Perfetto opens.
@@ -119,7 +124,7 @@ impl Recording {
             ran_tasks |= mode.ended.iter().chain(mode.running.iter()).next().is_some();
             mode.running.set_executor(&id);
             mode.ended.set_executor(&id);
-            all.merge(std::mem::take(&mut mode.ended));
+            all.merge_ended(std::mem::take(&mut mode.ended));
         }
         let detailed = || self.executors.values().filter(|it| it.detailed).count();
         let has = |incident| history.total(incident).0 > 0;
@@ -143,8 +148,10 @@ impl Recording {
     fn make_room(&mut self) {
         if self.executors.len() >= EXECUTORS {
             let worth = |it: &Executor| (it.is_remarkable(), it.history.span().map(|span| span.1));
-            let dullest = (0..EXECUTORS).min_by_key(|index| worth(&self.executors[*index]));
-            self.executors.shift_remove_index(dullest.unwrap_or(0));
+            let idle = self.executors.values().enumerate().filter(|(_, it)| !it.is_busy());
+            if let Some((dullest, _)) = idle.min_by_key(|(_, it)| worth(it)) {
+                self.executors.shift_remove_index(dullest);
+            }
         } else if (self.executors.len() + 1) * self.samples > SHARED_SAMPLES {
             self.samples /= 2;
             let ordinary = self.executors.values_mut().filter(|it| !it.detailed);
@@ -157,9 +164,8 @@ impl Recording {
         let mut all = Vec::new();
         for mode in Mode::ALL {
             let mut stages = self.ended[mode as usize].clone();
-            for executor in self.executors.values() {
-                stages.merge(executor.history.modes[mode as usize].running.clone());
-            }
+            let histories = self.executors.values().map(|it| &it.history.modes[mode as usize]);
+            stages.merge(histories.map(|history| history.running.clone()));
             all.extend(stages.iter().map(|stage| (mode, stage.clone())));
         }
         all.sort_by_key(|(_, stage)| Reverse(stage.trouble()));
@@ -180,6 +186,10 @@ impl Recording {
 }
 
 impl Executor {
+    fn is_busy(&self) -> bool {
+        self.lost.is_none() && self.history.modes.iter().any(|mode| mode.running.len() > 0)
+    }
+
     /// The largest part of its container's limit that it has held, or 0 if it has no limit.
     pub fn fullness(&self) -> f64 {
         let of_limit = |it: &ProcessSample| Some(it.total() as f64 / it.limit?.max(1) as f64);

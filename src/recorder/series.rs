@@ -35,6 +35,10 @@ impl<T: Point> Series<T> {
         &self.0
     }
 
+    pub fn points_mut(&mut self) -> &mut [T] {
+        &mut self.0
+    }
+
     pub fn push(&mut self, point: T, capacity: usize) {
         let place = self.0.partition_point(|earlier| earlier.at() <= point.at());
         match self.0[..place].last_mut() {

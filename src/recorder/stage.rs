@@ -10,14 +10,28 @@ use super::needs::Needs;
 use super::series::Micros;
 use crate::report::Limit;
 
-/// The most stages kept. Those that had the least trouble are forgotten first.
-const STAGES: usize = 256;
+/// The most stages kept of tasks that have ended. Running tasks' stages are all kept.
+pub(super) const STAGES: usize = 256;
 
 /// The names of the two limits that a larger pool does not lift.
 pub(super) const PROCESS_LIMIT: &str = "the process's memory limit";
 pub(super) const TASK_LIMIT: &str = "the task's own limit";
 
-/// Sorted by id. Tasks that have no label count as one stage, which has no id.
+pub(super) const LIMIT_NAMES: [&str; 11] = [
+    "the task's share",
+    "the pool",
+    "the protected cache",
+    "blocks that could not be evicted",
+    "an overdraft",
+    TASK_LIMIT,
+    "the consumer's part",
+    "an older task's claim",
+    "what other tasks held",
+    "the whole executor",
+    PROCESS_LIMIT,
+];
+
+/// Sorted by id, except as an update gives them. Tasks that have no label count as one stage, which has no id.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Stages(Vec<Stage>);
 
@@ -90,18 +104,20 @@ pub(super) struct Failure {
 }
 
 pub(super) fn limit_name(limit: Limit) -> &'static str {
+    let [share, pool, protected, unevicted, overdraft, own, part, older, others, executor, process] =
+        LIMIT_NAMES;
     match limit {
-        Limit::TaskShare { .. } => "the task's share",
-        Limit::Pool => "the pool",
-        Limit::ProtectedStorage => "the protected cache",
-        Limit::UnevictedStorage => "blocks that could not be evicted",
-        Limit::Overdraft { .. } => "an overdraft",
-        Limit::TaskLimit { .. } => TASK_LIMIT,
-        Limit::Part { .. } => "the consumer's part",
-        Limit::OlderWaiter { .. } => "an older task's claim",
-        Limit::OtherTasks { .. } => "what other tasks held",
-        Limit::Executor { .. } => "the whole executor",
-        Limit::Process { .. } => PROCESS_LIMIT,
+        Limit::TaskShare { .. } => share,
+        Limit::Pool => pool,
+        Limit::ProtectedStorage => protected,
+        Limit::UnevictedStorage => unevicted,
+        Limit::Overdraft { .. } => overdraft,
+        Limit::TaskLimit { .. } => own,
+        Limit::Part { .. } => part,
+        Limit::OlderWaiter { .. } => older,
+        Limit::OtherTasks { .. } => others,
+        Limit::Executor { .. } => executor,
+        Limit::Process { .. } => process,
     }
 }
 
@@ -172,26 +188,38 @@ impl Stages {
         self.0.iter()
     }
 
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Stage> {
+        self.0.iter_mut()
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
     /// The stage with this id. If there is none, `new` is added first.
     pub fn entry(&mut self, id: Option<u32>, new: impl FnOnce() -> Stage) -> &mut Stage {
-        let find = |stages: &[Stage]| stages.binary_search_by_key(&id, |stage| stage.id);
-        let place = find(&self.0).unwrap_or_else(|_| {
-            self.make_room();
-            let (Ok(place) | Err(place)) = find(&self.0);
-            self.0.insert(place, new());
-            place
-        });
+        let found = self.0.binary_search_by_key(&id, |stage| stage.id);
+        let place = found.inspect_err(|place| self.0.insert(*place, new())).unwrap_or_else(|it| it);
         &mut self.0[place]
     }
 
-    pub fn merge(&mut self, other: Stages) {
-        for stage in other.0 {
-            let mut stage = Some(stage);
-            let id = stage.as_ref().and_then(|stage| stage.id);
-            let known = self.entry(id, || stage.take().unwrap_or_default());
-            if let Some(stage) = stage {
-                known.merge(stage);
+    /// Adds `others`, and forgets none.
+    pub fn merge(&mut self, others: impl IntoIterator<Item = Stages>) {
+        self.0.extend(others.into_iter().flat_map(|stages| stages.0));
+        self.0.sort_by_key(|stage| stage.id);
+        self.0.dedup_by(|later, earlier| {
+            let same = later.id == earlier.id;
+            if same {
+                earlier.merge(std::mem::take(later));
             }
+            same
+        });
+    }
+
+    pub fn merge_ended(&mut self, ended: Stages) {
+        if !ended.0.is_empty() {
+            self.merge([ended]);
+            self.forget_dullest();
         }
     }
 
@@ -204,11 +232,12 @@ impl Stages {
         }
     }
 
-    /// Spares the newest quarter, whose stages may still be running.
-    fn make_room(&mut self) {
-        if self.0.len() >= STAGES {
-            let dullest = (0..STAGES * 3 / 4).min_by_key(|index| self.0[*index].trouble());
-            self.0.remove(dullest.unwrap_or(0));
+    /// Keeps [`STAGES`], and spares the newest quarter, whose stages may still be running.
+    pub fn forget_dullest(&mut self) {
+        while self.0.len() > STAGES {
+            let older = 0..self.0.len() - STAGES / 4;
+            self.0.remove(older.min_by_key(|index| self.0[*index].trouble()).unwrap_or(0));
         }
+        self.0.shrink_to(STAGES + 1);
     }
 }

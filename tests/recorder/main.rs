@@ -5,3 +5,4 @@ mod application;
 mod page;
 mod recording;
 mod support;
+mod updates;

@@ -42,15 +42,25 @@ pub(super) fn pool_for(stage: &Stage) -> f64 {
     } else {
         // The others that run beside it hold what they need, and an idle slot is kept a floor.
         // A task that did not finish may be as large as the largest.
-        let unfinished = stage.tasks.saturating_sub(stage.needs.count()) as usize;
-        let needs = std::iter::repeat_n(task.need, unfinished).chain(stage.needs.descending());
-        let beside: f64 = needs.skip(1).take(at_once as usize - 1).map(|need| need as f64).sum();
-        let floors = (slots - 1) as f64 / (2 * slots) as f64;
+        let unfinished = (task.need, stage.tasks.saturating_sub(stage.needs.count()));
+        let needs = || [unfinished].into_iter().chain(stage.needs.descending());
+        let beside = sum_of_first(needs(), at_once) - sum_of_first(needs(), 1);
+        let floors = (slots - 1) as f64 / (2.0 * slots as f64);
         let idle = if beside * 2.0 < need * (slots - 1) as f64 { floors } else { 0.0 };
         ((need + beside) / (1.0 - idle)).min(need * slots as f64)
     };
     let execution = execution * headroom(stage) + task.room.owners as f64;
     beside_cache(execution, &task.room).max(task.room.size as f64 * 1.25)
+}
+
+/// What the first `tasks` need together, given each need with its number of tasks.
+fn sum_of_first(needs: impl Iterator<Item = (u64, u64)>, mut tasks: u64) -> f64 {
+    let part = |(need, count): (u64, u64)| {
+        let taken = count.min(tasks);
+        tasks -= taken;
+        need as f64 * taken as f64
+    };
+    needs.map(part).sum()
 }
 
 /// A cache that fills its protected region would fill a larger one too.
