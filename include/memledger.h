@@ -22,7 +22,7 @@
 /**
  * The version of the function table that this header describes.
  */
-#define MM_API_VERSION 2
+#define MM_API_VERSION 3
 
 /**
  * 0 or more: an answer. Below 0: misuse or failure, and nothing new is booked.
@@ -415,6 +415,7 @@ typedef struct mm_api {
                              int32_t partitions,
                              const char *description);
   mm_status (*mm_process_figure)(mm_handle mm, const char *name, int64_t *value);
+  mm_status (*mm_free_and_wait)(mm_handle owner);
 } mm_api;
 
 /**
@@ -438,7 +439,8 @@ typedef struct mm_api {
 #define MM_TIMED_OUT 2
 
 /**
- * The task was cancelled or has ended, or the consumer was freed during the call.
+ * The task was cancelled or has ended, its wait was interrupted, or the consumer was freed during
+ * the call.
  */
 #define MM_CANCELLED 3
 
@@ -695,7 +697,8 @@ mm_status mm_consumer_explain(mm_handle consumer, const char **text);
 
 /**
  * Frees a consumer and its pages, and returns what it still holds to the pool. It does not wait
- * for a running spill callback: `drop` says when the last one has returned.
+ * for a running spill callback: `drop` says when the last one has returned, and mm_free_and_wait
+ * waits for that. If that callback fails, its request goes on.
  * After mm_consumer_keep, the bytes go with the last handle.
  */
 mm_status mm_consumer_free(mm_handle consumer);
@@ -727,6 +730,16 @@ mm_status mm_page_new_kept(mm_handle consumer,
  * Frees a page and releases its bytes. Freeing it again is an error.
  */
 mm_status mm_page_free(mm_handle page);
+
+/**
+ * Frees a manager, a consumer or a store as its own function does, and then waits until the
+ * callbacks that it was given have returned on every thread, and their `drop` has run. The caller
+ * must hold nothing that such a callback waits for, such as a lock of the host's.
+ *
+ * It does not wait if it is called inside one of those callbacks. Nor does it if one of them is
+ * waiting for the caller, in this function or at the storage lock.
+ */
+mm_status mm_free_and_wait(mm_handle owner);
 
 /**
  * Books up to `bytes` to `task` and writes how many to `*granted`. A short grant, even of 0, is
@@ -789,7 +802,9 @@ mm_status mm_new(const char *conf, int64_t heap_bytes, int32_t cores, mm_handle 
 
 /**
  * Frees a manager. Its waiting requests, and later ones through its consumers and stores,
- * answer MM_CLOSED. It does not wait for running callbacks.
+ * answer MM_CLOSED. It does not wait for callbacks on the host's threads; mm_free_and_wait does.
+ * Outside a callback it waits for an eviction on the library's own thread, for
+ * spark.memledger.spillWaitTimeout at most.
  *
  * A JVM can make C code a guest of its manager, as the Spark plugin does. Then this function,
  * mm_release_all_storage, mm_retire_task, and ending a task that the JVM has opened all answer
@@ -1106,6 +1121,7 @@ mm_status mm_store_remove(mm_handle store, uint64_t block);
 
 /**
  * Frees a store and its blocks without calling `evicted`, and leaves the manager with no evictor.
+ * It waits for a running `evicted` only as mm_free does.
  */
 mm_status mm_store_free(mm_handle store);
 

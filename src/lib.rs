@@ -32,6 +32,7 @@ mod error;
 mod fast_path;
 #[allow(unsafe_code, reason = "the boundaries")]
 mod ffi;
+mod hook;
 mod id;
 mod ledger;
 pub mod limits;

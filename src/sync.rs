@@ -50,6 +50,16 @@ impl<T> Mutex<T> {
 pub(crate) struct Condvar(base::Condvar);
 
 impl Condvar {
+    #[cfg(not(loom))]
+    pub const fn new() -> Condvar {
+        Condvar(base::Condvar::new())
+    }
+
+    #[cfg(loom)]
+    pub fn new() -> Condvar {
+        Condvar(base::Condvar::new())
+    }
+
     pub fn notify_all(&self) {
         self.0.notify_all();
     }

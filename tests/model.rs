@@ -3,6 +3,7 @@
 
 #![cfg(loom)]
 
+use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::time::Duration;
@@ -250,6 +251,52 @@ fn a_spill_against_a_free() {
         assert_eq!(join.acquire(300, Grant::Partial, None).unwrap(), 300);
         freer.join().unwrap();
         assert_eq!((used(&manager, Pool::Execution), Arc::strong_count(&user_data)), (300, 1));
+    });
+}
+
+/// A C consumer of task 1 that holds the whole pool, and one that holds nothing.
+fn c_sort_and_join(user_data: &Arc<AtomicU32>) -> [mm_handle; 2] {
+    unsafe extern "C" fn spill(_: *mut c_void, own: mm_handle, _: mm_handle, bytes: i64) -> i32 {
+        mm_consumer_release(own, bytes)
+    }
+    unsafe extern "C" fn count_drop(drops: *mut c_void) {
+        // SAFETY: the pointer came from `into_raw` below, and is dropped once.
+        unsafe { Arc::from_raw(drops.cast::<AtomicU32>()) }.fetch_add(1, SeqCst);
+    }
+    let (mm, data) = (open_handle(), Arc::into_raw(user_data.clone()).cast_mut().cast());
+    let (name, [mut sort, mut join]) = (c"name".as_ptr(), [MaybeUninit::new(0); 2]);
+    // SAFETY: the name is a C string, the callbacks suit `data`, and the handles are initialised.
+    let [sort, join] = unsafe {
+        let drop: mm_drop_fn = Some(count_drop);
+        mm_consumer_new(mm, MM_OFF_HEAP, 1, name, Some(spill), data, drop, Some(&mut sort));
+        mm_consumer_new(mm, MM_OFF_HEAP, 1, name, None, data, None, Some(&mut join));
+        [sort.assume_init(), join.assume_init()]
+    };
+    assert_eq!(c_acquire(sort, 1200), MM_OK);
+    [sort, join]
+}
+
+fn c_acquire(consumer: mm_handle, bytes: i64) -> mm_status {
+    mm_consumer_acquire(consumer, bytes, MM_WHOLE, -1, Some(&mut MaybeUninit::uninit()))
+}
+
+#[test]
+fn a_spill_that_meets_its_stale_handle_against_the_free() {
+    model(|_| {
+        let [sort, join] = c_sort_and_join(&Arc::default());
+        let freer = thread::spawn(move || mm_consumer_free(sort));
+        assert_eq!((c_acquire(join, 300), freer.join().unwrap()), (MM_OK, MM_OK));
+    });
+}
+
+#[test]
+fn a_spill_against_a_free_that_waits_for_it() {
+    model(|_| {
+        let drops = Arc::default();
+        let [sort, join] = c_sort_and_join(&drops);
+        let asker = thread::spawn(move || c_acquire(join, 300));
+        assert_eq!((mm_free_and_wait(sort), drops.load(SeqCst)), (MM_OK, 1));
+        assert_eq!(asker.join().unwrap(), MM_OK);
     });
 }
 

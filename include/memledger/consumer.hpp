@@ -62,8 +62,7 @@ public:
   }
 
   /// Throws Refused if the bytes cannot be booked.
-  // The tag keeps the linker from using version 0.1's body, whose pages end with their consumer.
-  [[nodiscard, gnu::abi_tag("v2")]] Page allocate_page(int64_t bytes, Timeout timeout = {}) const {
+  [[nodiscard]] Page allocate_page(int64_t bytes, Timeout timeout = {}) const {
     Page page;
     detail::check(mm_page_new_kept(handle_, bytes, detail::c(timeout), &page.data_, &page.handle_));
     page.size_ = bytes;
@@ -80,8 +79,8 @@ public:
   std::string explain() const { return detail::text(mm_consumer_explain, handle_); }
 };
 
-/// Its destructor returns what it holds, and does not wait for a spill on another thread.
-class Consumer : public detail::Owned<ConsumerRef, mm_consumer_free> {
+/// Its destructor returns what it holds, and waits for its spill callback as mm_free_and_wait does.
+class Consumer : public detail::Owned<ConsumerRef, mm_free_and_wait> {
 public:
   Consumer() = default;
 

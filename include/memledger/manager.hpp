@@ -199,7 +199,8 @@ public:
   std::string holders(Mode mode) const { return detail::text(mm_holders, handle_, detail::c(mode)); }
 };
 
-class Manager : public detail::Owned<ManagerRef, mm_free> {
+/// Its destructor waits for its callbacks, as mm_free_and_wait does.
+class Manager : public detail::Owned<ManagerRef, mm_free_and_wait> {
 public:
   Manager() = default;
 

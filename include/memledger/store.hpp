@@ -70,7 +70,8 @@ private:
 enum class Put { stored, present, no_room };
 
 /// An LRU block store, which is its manager's evictor. Group 0 is no group.
-class Store : public detail::Owned<detail::Ref, mm_store_free> {
+/// Its destructor waits for its listener, as mm_free_and_wait does.
+class Store : public detail::Owned<detail::Ref, mm_free_and_wait> {
 public:
   Store() = default;
 

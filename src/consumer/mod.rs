@@ -13,6 +13,7 @@ pub use shortcut::Shortcut;
 
 use crate::error::{CallbackResult, Error, Result};
 use crate::fast_path::Key;
+use crate::hook::{End, Hook};
 use crate::id::Id;
 use crate::ledger::{AccountId, ConsumerHooks, Spills};
 use crate::limits::MAX_NAME_BYTES;
@@ -63,12 +64,19 @@ struct Inner {
 
 struct ConsumerState {
     /// `None` once the consumer is freed. Each running call keeps the callback alive.
-    spill: Option<Arc<SpillFn>>,
+    spill: Option<Hook<SpillFn>>,
     pages: Map<Id, PageReclaimed>,
     /// Cleared when the consumer is freed or its task ends.
     takes_pages: bool,
-    /// The consumer and its keepers. The last to go closes the account.
-    owners: usize,
+    freed: bool,
+    keepers: usize,
+}
+
+impl ConsumerState {
+    /// The last of the consumer and its keepers to go closes the account.
+    fn is_abandoned(&self) -> bool {
+        self.freed && self.keepers == 0
+    }
 }
 
 impl Consumer {
@@ -81,7 +89,7 @@ impl Consumer {
     /// when one of the task's consumers is short.
     ///
     /// The callback never runs twice at once. It may block, ask for memory, fail, or free its
-    /// consumer. It is dropped once the consumer is freed and its last call has returned.
+    /// consumer, after which its failure fails no request. It is dropped once the consumer is freed and its last call has returned.
     pub fn with_spill(
         manager: &Manager,
         mode: Mode,
@@ -121,7 +129,8 @@ impl Consumer {
         spill: Option<Arc<SpillFn>>,
     ) -> Result<Consumer> {
         Error::check_limit("the bytes in a name", name.len() as u64, MAX_NAME_BYTES as u64)?;
-        let state = ConsumerState { spill, pages: Map::default(), takes_pages: true, owners: 1 };
+        let (spill, pages) = (spill.map(Hook::new), Map::default());
+        let state = ConsumerState { spill, pages, takes_pages: true, freed: false, keepers: 0 };
         let inner = Arc::new(Inner {
             id: Id::next(),
             manager: manager.clone(),
@@ -148,6 +157,17 @@ impl Consumer {
         )?;
         Ok(Consumer { reference: ConsumerRef(inner), is_keeper: false })
     }
+
+    /// For a caller that makes a handle stale and then drops this. A callback that meets the stale
+    /// handle in between must count as that of a freed consumer. Returns the callback's end.
+    pub(crate) fn begin_freeing(&self) -> End {
+        if self.is_keeper {
+            return End::default();
+        }
+        let mut state = self.0.state.lock();
+        state.freed = true;
+        state.spill.as_ref().map(Hook::end).unwrap_or_default()
+    }
 }
 
 impl Deref for Consumer {
@@ -164,10 +184,12 @@ impl Drop for Consumer {
     fn drop(&mut self) {
         let (inner, account) = (&self.0, self.account());
         let mut state = inner.state.lock();
-        state.owners -= 1;
+        state.keepers -= usize::from(self.is_keeper);
+        state.freed |= !self.is_keeper;
         state.takes_pages &= self.is_keeper;
         let pages = if self.is_keeper { Map::default() } else { std::mem::take(&mut state.pages) };
-        let (is_last, has_callback) = (state.owners == 0, state.spill.is_some() && !self.is_keeper);
+        let (is_last, has_callback) =
+            (state.is_abandoned(), state.spill.is_some() && !self.is_keeper);
         drop(state);
 
         pages.iter().for_each(|(page, reclaimed)| reclaimed(*page));
@@ -262,10 +284,10 @@ impl ConsumerRef {
     /// keepers have been dropped. The consumer's pages and spill callback still go with it.
     pub fn keep(&self) -> Result<Consumer> {
         let mut state = self.0.state.lock();
-        if state.owners == 0 {
+        if state.is_abandoned() {
             return Err(self.gone());
         }
-        state.owners += 1;
+        state.keepers += 1;
         Ok(Consumer { reference: self.clone(), is_keeper: true })
     }
 
@@ -316,7 +338,20 @@ impl fmt::Debug for ConsumerRef {
 impl ConsumerHooks for Inner {
     fn spill(self: Arc<Self>, trigger: Option<Id>, bytes: u64) -> CallbackResult {
         let spill = self.state.lock().spill.clone();
-        spill.map_or(Ok(()), |spill| spill(&ConsumerRef(self), Spill { bytes, trigger }))
+        spill.map_or(Ok(()), |spill| {
+            spill.call(|spill| spill(&ConsumerRef(self), Spill { bytes, trigger }))
+        })
+    }
+
+    fn finish_freeing(&self) -> bool {
+        let state = self.state.lock();
+        let (freed, abandoned) = (state.freed, state.is_abandoned());
+        drop(state);
+        // The thread that frees it may not have got this far, and the asker needs the bytes now.
+        if let Some(account) = self.account.get().filter(|_| abandoned) {
+            self.manager.close_account(self.mode, *account);
+        }
+        freed
     }
 
     fn end_pages(&self) -> usize {

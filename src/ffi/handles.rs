@@ -160,6 +160,10 @@ pub(super) fn decode<T: Kind>(handle: u64) -> Option<Id> {
     NonZeroU64::new(handle.wrapping_mul(UNSCRAMBLE) & ID_MASK).filter(|_| ours).map(Id)
 }
 
+pub(super) fn is<T: Kind>(handle: u64) -> bool {
+    decode::<T>(handle).is_some()
+}
+
 /// Gives `value` a handle. A manager's, consumer's or page's `id` is its own; others take a new one.
 pub(super) fn insert<T: Kind>(id: Id, value: T) -> Result<u64> {
     Error::check_limit("the handles ever created", id.0.get(), ID_MASK)?;

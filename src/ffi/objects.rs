@@ -1,10 +1,13 @@
 //! What both boundaries do to give an object its handle, and to take it away.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub(super) use super::recent::{consumer, manager, store};
 use super::{handles, hosted};
 use crate::error::{Error, Result};
+use crate::hook::End;
+use crate::sync::{Mutex, static_array};
 use crate::{Config, Consumer, ConsumerRef, Id, Manager, Page, Store, Unroll};
 
 pub(super) type SharedUnroll = Arc<parking_lot::Mutex<Unroll>>;
@@ -14,15 +17,20 @@ pub(super) fn add_manager(config: Config) -> Result<u64> {
     handles::insert(manager.id(), manager)
 }
 
-pub(super) fn free_manager(handle: u64) -> Result<()> {
+/// This and the other frees return the ends of the object's callbacks.
+pub(super) fn free_manager(handle: u64) -> Result<[End; 3]> {
     let manager = handles::remove::<Manager>(handle)?;
     hosted::remove(handle);
-    manager.close();
-    Ok(())
+    Ok(manager.close_for_ends())
 }
 
 pub(super) fn add_consumer(consumer: Consumer) -> Result<u64> {
     handles::insert(consumer.id(), consumer)
+}
+
+pub(super) fn free_consumer(handle: u64) -> Result<End> {
+    let end = handles::with(handle, Consumer::begin_freeing)?;
+    handles::remove::<Consumer>(handle).map(|_| end)
 }
 
 /// The handle of a consumer, or 0 for none.
@@ -30,8 +38,20 @@ pub(super) fn consumer_handle(id: Option<Id>) -> u64 {
     id.map_or(0, handles::encode::<Consumer>)
 }
 
-pub(super) fn free_store(handle: u64) -> Result<()> {
-    handles::remove::<Store>(handle).map(|store| store.close())
+static_array! {
+    /// By handle, the end of the evictor in which each store calls its listener.
+    STORE_ENDS: [Mutex<BTreeMap<u64, End>>; 1] = Mutex::new(BTreeMap::new())
+}
+
+pub(super) fn add_store(manager: &Manager, store: Store) -> Result<u64> {
+    let (end, handle) = (manager.evictor_end(), handles::insert(Id::next(), store)?);
+    STORE_ENDS[0].lock().insert(handle, end);
+    Ok(handle)
+}
+
+pub(super) fn free_store(handle: u64) -> Result<End> {
+    handles::remove::<Store>(handle)?.close();
+    Ok(STORE_ENDS[0].lock().remove(&handle).unwrap_or_default())
 }
 
 /// What frees a page's memory, if its own free does not come first.

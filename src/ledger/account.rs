@@ -10,6 +10,8 @@ use crate::report::{Explanation, Who};
 /// What the manager needs from a consumer or an owner. Both methods run with no lock held.
 pub(crate) trait ConsumerHooks: Send + Sync {
     fn spill(self: Arc<Self>, trigger: Option<Id>, bytes: u64) -> CallbackResult;
+    /// Whether the consumer has been freed. If so, what its free releases has been released.
+    fn finish_freeing(&self) -> bool;
     /// Takes no more pages, and returns how many it has.
     fn end_pages(&self) -> usize;
 }

@@ -1,45 +1,103 @@
-//! The status of tasks that hold nothing and are no longer in the table, in bounded memory.
+//! The status of tasks that hold nothing and are no longer in the table.
 //!
-//! A cancel may come after its task's end, and no release will follow it. A retired task stays
-//! retired for good. Neither may cost memory for ever, so only the latest are remembered by id.
-//! Of older retired tasks only the range of their ids is kept, which is enough for a host whose
-//! ids rise: a task in that range that is still running was opened, and so is in the table.
+//! A cancel or an interrupt lasts until its task's release, so none is forgotten. But it may come
+//! after the task's end, and then no release follows. So each costs only a bit, among neighbours.
+//!
+//! A retired task stays retired for good, and only the latest are remembered by id. Of older ones
+//! only the range of their ids is kept, which is enough for a host whose ids rise: a task in that
+//! range that is still running was opened, and so is in the table.
 
 use std::ops::RangeInclusive;
 
 use super::group::Status;
-use crate::limits::REMEMBERED_TASKS;
+use crate::error::{Error, Result};
+use crate::limits::{MAX_STOPPED_TASKS, REMEMBERED_TASKS};
 use crate::map::{self, Map};
 
 #[derive(Default)]
 pub(super) struct Departed {
-    newer: Map<i64, Status>,
-    older: Map<i64, Status>,
+    interrupted: IdSet,
+    cancelled: IdSet,
+    newly_retired: Map<i64, ()>,
+    earlier_retired: Map<i64, ()>,
     long_retired: Option<RangeInclusive<i64>>,
 }
 
 impl Departed {
     pub fn status(&self, task: i64) -> Status {
-        let long_retired = self.long_retired.as_ref().is_some_and(|ids| ids.contains(&task));
-        let remembered = self.newer.get(&task).or_else(|| self.older.get(&task)).copied();
-        remembered.unwrap_or(if long_retired { Status::Retired } else { Status::Running })
+        if self.cancelled.contains(task) {
+            Status::Cancelled
+        } else if self.interrupted.contains(task) {
+            Status::Interrupted
+        } else if self.newly_retired.contains_key(&task)
+            || self.earlier_retired.contains_key(&task)
+            || self.long_retired.as_ref().is_some_and(|ids| ids.contains(&task))
+        {
+            Status::Retired
+        } else {
+            Status::Running
+        }
+    }
+
+    /// Fails if remembering that this running task is stopped would pass the limit.
+    pub fn check_room_to_stop(&self, task: i64) -> Result<()> {
+        let sets = [&self.interrupted, &self.cancelled];
+        if self.status(task) != Status::Running || sets.iter().any(|it| it.has_word_of(task)) {
+            return Ok(());
+        }
+        let words: usize = sets.iter().map(|it| it.0.len()).sum();
+        let what = "the cancelled and interrupted tasks that were never released";
+        Error::check_limit(what, words as u64 + 1, MAX_STOPPED_TASKS as u64)
     }
 
     pub fn set(&mut self, task: i64, status: Status) {
-        map::remove(&mut self.older, &task);
-        if status == Status::Running {
-            map::remove(&mut self.newer, &task);
+        self.interrupted.set(task, status == Status::Interrupted);
+        self.cancelled.set(task, status == Status::Cancelled);
+        map::remove(&mut self.earlier_retired, &task);
+        if status != Status::Retired {
+            map::remove(&mut self.newly_retired, &task);
             return;
         }
-        if self.newer.len() == REMEMBERED_TASKS {
-            let forgotten = std::mem::replace(&mut self.older, std::mem::take(&mut self.newer));
+        if self.newly_retired.len() == REMEMBERED_TASKS {
+            let newly = std::mem::take(&mut self.newly_retired);
+            let forgotten = std::mem::replace(&mut self.earlier_retired, newly);
             // Negative ids are left to a host's own uses, which would otherwise widen the range.
-            let retired = forgotten.into_iter().filter(|it| it.1 == Status::Retired && it.0 >= 0);
-            for (task, _) in retired {
+            for task in forgotten.into_keys().filter(|task| *task >= 0) {
                 let ids = self.long_retired.take().unwrap_or(task..=task);
                 self.long_retired = Some(task.min(*ids.start())..=task.max(*ids.end()));
             }
         }
-        self.newer.insert(task, status);
+        self.newly_retired.insert(task, ());
+    }
+}
+
+/// Ids as bits, with 64 neighbours to a word.
+#[derive(Default)]
+struct IdSet(Map<i64, u64>);
+
+impl IdSet {
+    fn word_and_bit(id: i64) -> (i64, u64) {
+        (id >> 6, 1 << (id & 63))
+    }
+
+    fn has_word_of(&self, id: i64) -> bool {
+        self.0.contains_key(&IdSet::word_and_bit(id).0)
+    }
+
+    fn contains(&self, id: i64) -> bool {
+        let (word, bit) = IdSet::word_and_bit(id);
+        self.0.get(&word).is_some_and(|bits| bits & bit != 0)
+    }
+
+    fn set(&mut self, id: i64, present: bool) {
+        let (word, bit) = IdSet::word_and_bit(id);
+        if present {
+            *self.0.entry(word).or_default() |= bit;
+        } else if let Some(bits) = self.0.get_mut(&word) {
+            *bits &= !bit;
+            if *bits == 0 {
+                map::remove(&mut self.0, &word);
+            }
+        }
     }
 }

@@ -48,24 +48,25 @@ impl Requester {
             (Some(_), id) => ledger.accounts.follow(self.account).ok_or_else(|| closed(id)),
         }
     }
+
+    pub fn check_wanted(&self, ledger: &Ledger) -> Result<()> {
+        ledger.check_may_wait(ledger.accounts[self.account(ledger)?].group)
+    }
 }
 
 impl Ledger {
     /// Whether a request of this account may wait for another thread's callback. From inside a
     /// callback, or from a holder that is being spilled, that callback may need the asker's lock.
     pub(super) fn may_await_callbacks(&self, account: AccountIndex) -> bool {
-        let account = &self.accounts[account];
-        account.spilling == 0
-            && self.accounts[account.group].status != Status::Interrupted
-            && callback::outermost().is_none()
+        self.accounts[account].spilling == 0 && callback::outermost().is_none()
     }
 
-    /// Fails if the group's task may no longer wait for other tasks.
-    pub(super) fn check_not_interrupted(&self, group: GroupIndex) -> Result<()> {
-        let group = &self.accounts[group];
-        match group.task().filter(|_| group.status == Status::Interrupted) {
+    /// Fails if the group's task has been interrupted, or worse.
+    pub(super) fn check_may_wait(&self, group: GroupIndex) -> Result<()> {
+        let task = &self.accounts[group];
+        match task.task().filter(|_| task.status == Status::Interrupted) {
             Some(task) => Err(Error::Cancelled(format!("task {task} was interrupted"))),
-            None => Ok(()),
+            None => self.check_status(group),
         }
     }
 }

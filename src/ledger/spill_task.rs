@@ -35,7 +35,9 @@ fn held_by_consumers(ledger: &Ledger, group: GroupIndex) -> u64 {
 
 impl Procedure for SpillRequest {
     fn next(&mut self, ledger: &mut Ledger, _storage_locked: bool) -> Result<Step> {
-        ledger.stop_waiting(&mut self.waiting);
+        if ledger.stop_waiting(&mut self.waiting).is_some() {
+            self.check_wanted(ledger)?;
+        }
         self.plan.end_call(ledger);
         let (direct, exact) = (self.requester.account(ledger)?, ledger.recall_leases());
         let group = ledger.accounts[direct].group;
@@ -50,7 +52,7 @@ impl Procedure for SpillRequest {
             let who = ledger.accounts[direct].who.clone();
             let sleep = Sleep { who, group, cause: Cause::Callback, missing, limit: None };
             if ledger.may_await_callbacks(direct) && ledger.sleep(&mut self.waiting, sleep) {
-                return Ok(Step::Wait);
+                return ledger.check_may_wait(group).map(|()| Step::Wait);
             }
             self.plan.pass_over(ledger, choice);
         }
@@ -66,6 +68,14 @@ impl Procedure for SpillRequest {
             ledger.debit(group, 0);
             ledger.forget_if_idle(group);
         }
+    }
+
+    fn check_wanted(&self, ledger: &Ledger) -> Result<()> {
+        self.requester.check_wanted(ledger)
+    }
+
+    fn has_lost_spiller(&self, ledger: &Ledger) -> bool {
+        self.plan.has_lost_holder(ledger)
     }
 
     fn waiting(&self) -> &Waiting {

@@ -94,12 +94,9 @@ impl SpillPlan {
         (self.own, self.rounds, self.others) = (SpillOrder::empty(), 0, None);
     }
 
-    /// Whether the running callback is another task's or an owner's, and its holder is gone.
-    pub fn has_lost_another_holder(&self, ledger: &Ledger) -> bool {
-        self.running.as_ref().is_some_and(|running| {
-            running.choice.among != Among::OwnTask
-                && ledger.accounts.follow(running.account).is_none()
-        })
+    /// Whether the running callback is that of a holder that is gone.
+    pub fn has_lost_holder(&self, ledger: &Ledger) -> bool {
+        self.running.as_ref().is_some_and(|it| ledger.accounts.follow(it.account).is_none())
     }
 
     /// The first holders that were asked, and how many more were.

@@ -192,6 +192,12 @@ impl Ledger {
         self.release_storage(StorageKind::Block, reserved - kept);
     }
 
+    /// What storage holds, and how much of that is over the ceiling.
+    pub fn storage_to_trim(&mut self) -> (u64, u64) {
+        self.close_storage_lease();
+        (self.pools.storage_used(), self.pools.storage_over_ceiling())
+    }
+
     /// Sets the most that both pools should hold together. Only elastic sharing heeds it.
     pub fn set_ceiling(&mut self, ceiling: Option<u64>) {
         let before = self.pools.ceiling();

@@ -245,6 +245,15 @@ impl Ledger {
         self.forget_if_idle(group);
     }
 
+    /// Fails if a cancel or an interrupt of this task could not be remembered.
+    pub fn check_room_to_stop(&self, task: i64) -> Result<()> {
+        self.departed.check_room_to_stop(task)
+    }
+
+    pub fn has_task(&mut self, task: i64) -> bool {
+        self.accounts.find_task(task).is_some()
+    }
+
     pub fn cancel_task(&mut self, task: i64) {
         self.restrict_task(task, Status::Cancelled);
     }

@@ -1,10 +1,10 @@
 //! The callbacks that a host gives its manager.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::Manager;
 use crate::error::CallbackResult;
+use crate::hook::{End, Hook};
 use crate::mode::Mode;
 use crate::report::StoreFigures;
 
@@ -50,9 +50,21 @@ pub(super) type ReadStore = dyn Fn() -> Option<StoreFigures> + Send + Sync;
 /// Dropping one of these runs the host's code, so a clone is never dropped under the lock.
 #[derive(Default)]
 pub(super) struct Hooks {
-    pub evictor: Option<Arc<Evictor>>,
-    pub task_spiller: Option<Arc<TaskSpiller>>,
-    pub storage_lock: Option<Arc<dyn StorageLock>>,
+    pub evictor: Option<Hook<Evictor>>,
+    pub task_spiller: Option<Hook<TaskSpiller>>,
+    pub storage_lock: Option<Hook<dyn StorageLock>>,
     /// Set with the evictor, if that is a block store.
-    pub read_store: Option<Arc<ReadStore>>,
+    pub read_store: Option<Hook<ReadStore>>,
+}
+
+impl Hooks {
+    pub fn ends(&self) -> [End; 3] {
+        let (evictor, spiller, lock) = (&self.evictor, &self.task_spiller, &self.storage_lock);
+        [
+            evictor.as_ref().map(Hook::end),
+            spiller.as_ref().map(Hook::end),
+            lock.as_ref().map(Hook::end),
+        ]
+        .map(Option::unwrap_or_default)
+    }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Manager;
 use super::hooks::{Eviction, Evictor, Hooks, ReadStore, StorageLock, TaskSpill, TaskSpiller};
 use crate::error::{CallbackResult, Error, Result};
+use crate::hook::{End, Hook};
 use crate::report::StoreFigures;
 
 impl Manager {
@@ -37,6 +38,11 @@ impl Manager {
         state.tell_ledgers_of_hooks();
         drop(state);
         drop(removed);
+        self.await_background_eviction();
+    }
+
+    pub(crate) fn evictor_end(&self) -> End {
+        self.lock_even_if_closed().hooks.evictor.as_ref().map(Hook::end).unwrap_or_default()
     }
 
     /// Sets the callback that makes the host release a task's direct bytes, those of
@@ -61,7 +67,7 @@ impl Manager {
     /// The caller keeps its own reference, so that a refused hook is not dropped under the lock.
     fn set_hook<T: ?Sized>(
         &self,
-        slot: impl FnOnce(&mut Hooks) -> &mut Option<Arc<T>>,
+        slot: impl FnOnce(&mut Hooks) -> &mut Option<Hook<T>>,
         hook: &Arc<T>,
         what: &str,
     ) -> Result<()> {
@@ -70,7 +76,7 @@ impl Manager {
         if slot.is_some() {
             return Err(Error::InvalidArgument(format!("the manager already has {what}")));
         }
-        *slot = Some(hook.clone());
+        *slot = Some(Hook::new(hook.clone()));
         state.tell_ledgers_of_hooks();
         Ok(())
     }

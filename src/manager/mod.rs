@@ -16,6 +16,7 @@ mod storage;
 mod tasks;
 #[cfg(all(test, not(loom)))]
 mod tests;
+mod trimming;
 
 use std::fmt;
 use std::sync::{Arc, Weak};
@@ -25,6 +26,7 @@ pub use request::{Progress, Request};
 
 use crate::config::Config;
 use crate::error::{Error, Result};
+use crate::hook::End;
 use crate::id::Id;
 use crate::ledger::Ledger;
 use crate::limits::MAX_BYTES;
@@ -33,6 +35,7 @@ use crate::sync::Mutex;
 use lock::{Locked, State};
 use process::Process;
 use recording::Recorder;
+use trimming::Trimming;
 
 /// One executor's memory: storage and execution pools, on-heap and off-heap.
 ///
@@ -50,6 +53,7 @@ struct Shared {
     state: Mutex<State>,
     recorder: Recorder,
     process: Process,
+    trimming: Trimming,
 }
 
 /// A reference for background work, which must not keep its manager alive.
@@ -70,7 +74,7 @@ impl Manager {
         let manager = Manager(Arc::new_cyclic(|shared| {
             let recorder = Recorder::new(WeakManager(shared.clone()), &config);
             let process = Process::new(WeakManager(shared.clone()), &config);
-            Shared { id, config, state, recorder, process }
+            Shared { id, config, state, recorder, process, trimming: Trimming::default() }
         }));
         manager.poll_process_at_start();
         manager
@@ -101,10 +105,24 @@ impl Manager {
     }
 
     /// Makes every call on any clone, waiting or later, answer [`Error::Closed`], and drops the
-    /// manager's callbacks once they have returned. It does not wait for them.
+    /// manager's callbacks once they have returned. It does not wait for those that run on the
+    /// host's threads. It waits for an eviction on the library's own thread, for
+    /// `spark.memledger.spillWaitTimeout` at most, unless it is called inside a callback.
     pub fn close(&self) {
-        let hosts_code = self.lock_even_if_closed().close();
-        drop(hosts_code);
+        self.close_for_ends();
+    }
+
+    /// Like [`Manager::close`], and returns the ends of the manager's callbacks.
+    pub(crate) fn close_for_ends(&self) -> [End; 3] {
+        let (hooks, consumers) = self.lock_even_if_closed().close();
+        let ends = hooks.ends();
+        drop((hooks, consumers));
+        self.await_background_eviction();
+        ends
+    }
+
+    fn downgrade(&self) -> WeakManager {
+        WeakManager(Arc::downgrade(&self.0))
     }
 
     #[inline(always)]

@@ -1,22 +1,17 @@
 //! Keeps the off-heap pools within what the process's memory limit leaves them.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::thread;
 use std::time::Duration;
 
 use super::{Manager, WeakManager};
 use crate::config::Config;
 use crate::error::Result;
-use crate::ledger::{Procedure, Step, TrimRequest};
 use crate::mode::{Mode, Sharing};
 use crate::process::{Books, INTERVAL, ProcessMemory, Watch};
 use crate::ticker::{self, Subscription, Tick};
 
 pub(super) struct Process {
     watch: Watch,
-    /// Whether a thread is evicting the blocks that are over the ceiling.
-    trimming: AtomicBool,
     /// Present if the process has a limit and the manager has off-heap memory.
     poll: Option<(Arc<Poll>, Subscription)>,
 }
@@ -42,7 +37,7 @@ impl Process {
             let subscription = ticker::subscribe(Arc::<Poll>::downgrade(&poll), INTERVAL);
             (poll, subscription)
         });
-        Process { watch, trimming: AtomicBool::new(false), poll }
+        Process { watch, poll }
     }
 }
 
@@ -65,42 +60,6 @@ impl Manager {
     pub fn set_off_heap_ceiling(&self, ceiling: Option<u64>) -> Result<()> {
         self.lock()?.ledger(Mode::OffHeap).set_ceiling(ceiling);
         self.trim()
-    }
-
-    /// Evicts the blocks that are over the ceiling.
-    fn trim(&self) -> Result<()> {
-        let progress = self.start(&mut self.lock()?, Mode::OffHeap, TrimRequest::new())?;
-        progress.wait().map(drop)
-    }
-
-    fn needs_trimming(&self) -> bool {
-        // Without the storage lock a request changes nothing, and asks for that lock if it has work.
-        self.lock().is_ok_and(|mut state| {
-            let step = TrimRequest::new().next(state.ledger(Mode::OffHeap), false);
-            matches!(step, Ok(Step::LockStorage))
-        })
-    }
-
-    /// The evictor may write to disk for seconds, and the ticker must go on watching meanwhile.
-    fn trim_in_background(&self) {
-        if self.0.process.trimming.swap(true, Relaxed) {
-            return;
-        }
-        let weak = WeakManager(Arc::downgrade(&self.0));
-        let trim = move || {
-            while let Some(manager) = weak.upgrade() {
-                if !manager.needs_trimming() {
-                    return manager.0.process.trimming.store(false, Relaxed);
-                }
-                // Nobody waits for the answer. If the evictor fails, it is tried again.
-                let _ = manager.trim();
-                drop(manager);
-                thread::sleep(INTERVAL);
-            }
-        };
-        if thread::Builder::new().name("memledger-trim".into()).spawn(trim).is_err() {
-            self.0.process.trimming.store(false, Relaxed);
-        }
     }
 
     /// A reading that is younger than `age`, with the bytes that are booked now.
@@ -129,9 +88,7 @@ impl Manager {
             state.ledgers.iter_mut().for_each(|ledger| ledger.explain_with(memory));
             state.ledger(Mode::OffHeap).set_ceiling(reading.ceiling());
         }
-        if self.needs_trimming() {
-            self.trim_in_background();
-        }
+        self.trim_in_background();
     }
 
     fn books(&self) -> Result<Books> {

@@ -72,7 +72,7 @@ impl Manager {
         let (counters, read_store) = (counters(&state), state.hooks.read_store.clone());
         drop(state);
         let (policy, sharing) = (self.config().policy, self.config().sharing);
-        let store = read_store.and_then(|read| read());
+        let store = read_store.and_then(|hook| hook.call(|read| read()));
         let process = self.read_process(Duration::ZERO, off_heap.pools.booked());
         Ok(Snapshot { policy, sharing, on_heap, off_heap, counters, store, process })
     }

@@ -10,6 +10,7 @@ use super::hooks::{Eviction, StorageLock, TaskSpill};
 use super::lock::Locked;
 use crate::callback;
 use crate::error::{Error, Result};
+use crate::hook::Hook;
 use crate::ledger::{Procedure, SpillCall, Step};
 use crate::mode::Mode;
 use crate::sync::{Condvar, Mutex};
@@ -165,9 +166,9 @@ impl Manager {
                 Step::Done(bytes) => return Ok(Some(bytes)),
                 Step::Wait => return Ok(None),
                 Step::Spill(call) => {
-                    let answer = self.spill(state, mode, call);
-                    if answer.is_err() && !procedure.excuses_failed_spill(state.ledger(mode)) {
-                        answer?;
+                    let (answer, freed) = self.spill(state, mode, call);
+                    if let Err(failure) = answer {
+                        judge_failure(state, mode, procedure, failure, freed)?;
                     }
                 }
                 Step::LockStorage | Step::Evict { .. } => unreachable!("these were taken above"),
@@ -192,7 +193,12 @@ impl Manager {
             };
             let evictor = state.hooks.evictor.clone().expect("the ledger knows of an evictor");
             let call = Eviction { mode, block, bytes };
-            state.unlocked(move || callback::run("evictor", || evictor(self, call)))?;
+            let end = evictor.end();
+            let evict = move || evictor.call(|evict| evict(self, call));
+            if let Err(failure) = state.unlocked(|| callback::run("evictor", evict)) {
+                let freed = !state.hooks.evictor.as_ref().is_some_and(|it| it.ends_at(&end));
+                judge_failure(state, mode, procedure, failure, freed)?;
+            }
             state.check_open()?;
         }
     }
@@ -208,30 +214,70 @@ impl Manager {
     ) -> Result<Step> {
         let lock = state.hooks.storage_lock.clone().expect("without one, no request asks for it");
         state.unlocked(move || {
-            holding(&*lock, || self.evict_as_asked(&mut self.lock()?, mode, procedure, true))
+            holding(&lock, || self.evict_as_asked(&mut self.lock()?, mode, procedure, true))
         })
     }
 
-    fn spill(&self, state: &mut Locked<'_>, mode: Mode, call: SpillCall) -> Result<()> {
+    /// Returns the callback's answer, and whether its consumer has been freed meanwhile.
+    fn spill(&self, state: &mut Locked<'_>, mode: Mode, call: SpillCall) -> (Result<()>, bool) {
         match call {
-            SpillCall::Consumer { hooks, trigger, bytes } => {
-                state.unlocked(|| callback::run("spill callback", || hooks.spill(trigger, bytes)))
-            }
+            SpillCall::Consumer { hooks, trigger, bytes } => state.unlocked(move || {
+                let spill = || hooks.clone().spill(trigger, bytes);
+                (callback::run("spill callback", spill), hooks.finish_freeing())
+            }),
             SpillCall::Task { task, bytes, timeout } => {
                 // The manager may have been closed while the storage lock was being left.
-                let spiller = state.hooks.task_spiller.clone().ok_or(Error::Closed("manager"))?;
+                let Some(spiller) = state.hooks.task_spiller.clone() else {
+                    return (Err(Error::Closed("manager")), false);
+                };
                 let call = TaskSpill { mode, task, bytes, timeout };
-                state.unlocked(move || callback::run("task spiller", || spiller(self, call)))
+                let spill = move || spiller.call(|spill| spill(self, call));
+                (state.unlocked(|| callback::run("task spiller", spill)), false)
             }
         }
     }
 }
 
+/// Decides what a callback's failure means for the request that called it.
+///
+/// A callback whose owner is freed under it fails at its next call, but the bytes are back all the
+/// same, so the request goes on. One whose asker is stopped often fails for that very reason, so
+/// the request is answered as cancelled.
+#[cold]
+fn judge_failure<P: Procedure + ?Sized>(
+    state: &mut Locked<'_>,
+    mode: Mode,
+    procedure: &P,
+    failure: Error,
+    owner_freed: bool,
+) -> Result<()> {
+    if !state.is_open() {
+        return Err(failure);
+    }
+    let ledger = state.ledger(mode);
+    let wanted = procedure.check_wanted(ledger);
+    let excused = owner_freed || procedure.has_lost_spiller(ledger);
+    // Printing the failure, and dropping it, run the host's code.
+    state.unlocked(move || match wanted {
+        Err(Error::Cancelled(why)) => Err(Error::Cancelled(format!("{why}, and {failure}"))),
+        _ if excused => Ok(()),
+        _ => Err(failure),
+    })
+}
+
 /// Runs `body` under the host's storage lock.
-pub(super) fn holding<T>(lock: &dyn StorageLock, mut body: impl FnMut() -> Result<T>) -> Result<T> {
+pub(super) fn holding<T>(
+    lock: &Hook<dyn StorageLock>,
+    mut body: impl FnMut() -> Result<T>,
+) -> Result<T> {
     let mut answer = None;
     let locking = callback::contain("storage lock", || {
-        lock.with_lock(&mut || _ = answer.get_or_insert_with(&mut body))
+        lock.call_to_lock(|lock, mut waiting| {
+            lock.with_lock(&mut || {
+                waiting.take();
+                answer.get_or_insert_with(&mut body);
+            })
+        })
     });
     // Once the body has run its bookings stand, whatever the lock says afterwards.
     answer.unwrap_or_else(|| {

@@ -75,7 +75,7 @@ impl Manager {
             let lock = lock.clone();
             drop(state);
             asleep(true);
-            return holding(&*lock, || {
+            return holding(&lock, || {
                 asleep(false);
                 self.acquire_stored(kind, mode, block, bytes, None)
             });

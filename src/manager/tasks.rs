@@ -70,7 +70,8 @@ impl Manager {
     ///
     /// A task that is not `restartable` borrows nothing, and is refused where another would step aside.
     pub fn open_task(&self, task: i64, restartable: bool) -> Result<()> {
-        self.in_both_modes(|ledger| ledger.open_task(task, restartable))
+        self.lock()?.ledgers.iter_mut().for_each(|ledger| ledger.open_task(task, restartable));
+        Ok(())
     }
 
     /// Gives a task a limit of its own in one mode until its end, or takes that limit away.
@@ -106,13 +107,23 @@ impl Manager {
     /// Makes the task's requests, waiting or new, answer [`Error::Cancelled`] until
     /// [`Manager::release_task`]. It keeps what it holds, and may release.
     pub fn cancel_task(&self, task: i64) -> Result<()> {
-        self.in_both_modes(|ledger| ledger.cancel_task(task))
+        self.stop_task(task, Ledger::cancel_task)
     }
 
-    /// Ends the task's waits for other tasks, present and future, with [`Error::Cancelled`], as
+    /// Ends the task's waits, present and future, with [`Error::Cancelled`], as
     /// killing a task does in Spark. Requests that need no wait are served until its end.
     pub fn interrupt_task(&self, task: i64) -> Result<()> {
-        self.in_both_modes(|ledger| ledger.interrupt_task(task))
+        self.stop_task(task, Ledger::interrupt_task)
+    }
+
+    fn stop_task(&self, task: i64, stop: fn(&mut Ledger, i64)) -> Result<()> {
+        let ledgers = &mut self.lock()?.ledgers;
+        // A task that is under way can be stopped whatever its host has left unreleased.
+        if !ledgers.iter_mut().any(|ledger| ledger.has_task(task)) {
+            ledgers.iter().try_for_each(|ledger| ledger.check_room_to_stop(task))?;
+        }
+        ledgers.iter_mut().for_each(|ledger| stop(ledger, task));
+        Ok(())
     }
 
     /// Asks the task's consumers to spill, in Spark's order, until they have released `bytes` or
@@ -138,11 +149,6 @@ impl Manager {
     /// Reports that the host has failed a task for lack of memory. It counts as a refusal.
     pub fn note_failure(&self, mode: Mode, task: i64) -> Result<()> {
         self.lock()?.ledger(mode).note_failure(task);
-        Ok(())
-    }
-
-    fn in_both_modes(&self, operation: impl FnMut(&mut Ledger)) -> Result<()> {
-        self.lock()?.ledgers.iter_mut().for_each(operation);
         Ok(())
     }
 }

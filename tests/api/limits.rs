@@ -1,4 +1,7 @@
-use memledger::limits::{MAX_BYTES, MAX_NAME_BYTES, MAX_SETTINGS_BYTES};
+use memledger::limits::{
+    MAX_BYTES, MAX_LABELLED_TASKS, MAX_NAME_BYTES, MAX_SETTINGS_BYTES, MAX_STOPPED_TASKS,
+};
+use memledger::recorder::TaskLabel;
 use memledger::{Config, Consumer, Error, Grant, Pool};
 
 use crate::support::*;
@@ -17,6 +20,28 @@ fn a_name_past_the_limit_is_refused() {
     let (manager, name) = (manager(), "n".repeat(MAX_NAME_BYTES + 1));
     Consumer::new(&manager, OFF, 1, &name[1..]).unwrap();
     assert!(matches!(Consumer::new(&manager, OFF, 1, &name), Err(Error::LimitExceeded { .. })));
+}
+
+#[test]
+fn past_the_limit_of_unreleased_cancels_only_a_task_under_way_can_be_cancelled() {
+    let manager = manager();
+    (1..=MAX_STOPPED_TASKS as i64).for_each(|nth| manager.cancel_task(nth << 6).unwrap());
+    assert!(matches!(manager.cancel_task(-1), Err(Error::LimitExceeded { .. })));
+    take(&manager, -1, 100);
+    manager.cancel_task(-1).unwrap();
+    [-1, 64].into_iter().for_each(|task| drop(manager.release_task(task).unwrap()));
+    manager.interrupt_task(-100).unwrap();
+}
+
+#[test]
+fn a_label_past_the_limit_is_refused_until_a_task_ends() {
+    let manager = manager();
+    let label = |task| manager.label_task(task, TaskLabel::new(0, 0, 1));
+    (0..MAX_LABELLED_TASKS as i64).for_each(|task| label(task).unwrap());
+    assert!(matches!(label(-1), Err(Error::LimitExceeded { .. })));
+    label(5).unwrap();
+    manager.release_task(5).unwrap();
+    label(-1).unwrap();
 }
 
 #[test]

@@ -1,10 +1,13 @@
 //! The Rust API, as its users see it. "Scenario N" is a fault that users of similar memory
 //! managers have met, cut down to a few calls.
 
+mod background;
+mod cancelling;
 mod ceiling;
 mod eviction;
 mod explaining;
 mod fast_path;
+mod freeing;
 mod grants;
 mod lending;
 mod limits;

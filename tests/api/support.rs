@@ -88,7 +88,7 @@ pub fn waiter(manager: &Manager, task: i64, bytes: u64) -> JoinHandle<Result<u64
 }
 
 /// What callbacks were asked, in order.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Log<T>(Arc<Mutex<Vec<T>>>);
 
 impl<T> Log<T> {

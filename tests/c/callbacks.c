@@ -38,6 +38,23 @@ static void a_consumer_and_a_store_are_dropped_once_in_any_order_of_frees(void) 
   }
 }
 
+static void a_free_that_waits_takes_a_manager_a_consumer_or_a_store_and_nothing_else(void) {
+  record spiller = {0}, listener = {0};
+  mm_handle mm = small_manager(), sort, store, page;
+  void *data;
+  OK(mm_consumer_new(mm, MM_OFF_HEAP, 1, "sort", spill, &spiller, count_drop, &sort));
+  OK(mm_store_new(mm, see_block, &listener, count_drop, &store));
+  OK(mm_page_new(sort, 10, 0, &data, &page));
+  FAILS(mm_free_and_wait(page), MM_INVALID_HANDLE, "that of a page");
+  OK(mm_free_and_wait(sort));
+  OK(mm_free_and_wait(store));
+  CHECK(spiller.drops == 1 && listener.drops == 1 && used(mm, MM_EXECUTION) == 0);
+  OK(mm_free_and_wait(mm));
+  FAILS(mm_free_and_wait(sort), MM_INVALID_HANDLE, "stale");
+  FAILS(mm_free_and_wait(store), MM_INVALID_HANDLE, "stale");
+  FAILS(mm_free_and_wait(mm), MM_INVALID_HANDLE, "stale");
+}
+
 static void drop_runs_for_a_consumer_that_cannot_spill(void) {
   record data = {0};
   mm_handle mm = small_manager(), join;
@@ -169,6 +186,7 @@ int main(void) {
   RUN(a_failures_words_stay_as_one_line_of_text);
   RUN(a_managers_callbacks_are_dropped_once_when_it_is_freed);
   RUN(a_consumer_and_a_store_are_dropped_once_in_any_order_of_frees);
+  RUN(a_free_that_waits_takes_a_manager_a_consumer_or_a_store_and_nothing_else);
   RUN(drop_runs_for_a_consumer_that_cannot_spill);
   RUN(an_object_is_dropped_with_its_last_pin_and_not_if_refused);
   RUN(an_evictor_that_frees_its_manager_is_dropped_after_it_returns);

@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use super::*;
 
 /// The version of the function table that this header describes.
-pub const MM_API_VERSION: u32 = 2;
+pub const MM_API_VERSION: u32 = 3;
 
 // The struct `mm_api` and its one value, `API`, which build.rs writes from table.txt.
 include!(concat!(env!("OUT_DIR"), "/table.rs"));

@@ -36,7 +36,9 @@ pub unsafe extern "C" fn mm_new(
 }
 
 /// Frees a manager. Its waiting requests, and later ones through its consumers and stores,
-/// answer MM_CLOSED. It does not wait for running callbacks.
+/// answer MM_CLOSED. It does not wait for callbacks on the host's threads; mm_free_and_wait does.
+/// Outside a callback it waits for an eviction on the library's own thread, for
+/// spark.memledger.spillWaitTimeout at most.
 ///
 /// A JVM can make C code a guest of its manager, as the Spark plugin does. Then this function,
 /// mm_release_all_storage, mm_retire_task, and ending a task that the JVM has opened all answer
@@ -45,7 +47,7 @@ pub unsafe extern "C" fn mm_new(
 pub extern "C" fn mm_free(mm: mm_handle) -> mm_status {
     guard(|| {
         hosted::refuse_guest(mm, "free it")?;
-        objects::free_manager(mm)
+        objects::free_manager(mm).map(drop)
     })
 }
 

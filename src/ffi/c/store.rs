@@ -48,7 +48,7 @@ pub unsafe extern "C" fn mm_store_new(
                     evicted(data.pointer(), block.id(), address(block), signed(block.size()))
                 })
             })?;
-            handles::insert(Id::next(), store)
+            objects::add_store(&manager, store)
         })?;
         Ok(())
     })
@@ -304,7 +304,8 @@ pub extern "C" fn mm_store_remove(store: mm_handle, block: u64) -> mm_status {
 }
 
 /// Frees a store and its blocks without calling `evicted`, and leaves the manager with no evictor.
+/// It waits for a running `evicted` only as mm_free does.
 #[cfg_attr(feature = "exports", unsafe(no_mangle))]
 pub extern "C" fn mm_store_free(store: mm_handle) -> mm_status {
-    guard(|| objects::free_store(store))
+    guard(|| objects::free_store(store).map(drop))
 }

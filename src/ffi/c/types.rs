@@ -14,7 +14,8 @@ pub const MM_OK: mm_status = 0;
 pub const MM_REFUSED: mm_status = 1;
 /// The request had to wait for longer than it may. It holds nothing.
 pub const MM_TIMED_OUT: mm_status = 2;
-/// The task was cancelled or has ended, or the consumer was freed during the call.
+/// The task was cancelled or has ended, its wait was interrupted, or the consumer was freed during
+/// the call.
 pub const MM_CANCELLED: mm_status = 3;
 /// Fewer bytes were held than the call named. Those have been released.
 pub const MM_OVER_RELEASED: mm_status = 4;

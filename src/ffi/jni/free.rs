@@ -6,13 +6,9 @@ use super::boundary::{Static, guard};
 use super::env::Env;
 use super::natives::{Native, natives};
 use super::{SharedRecording, SharedRequest};
-use crate::ffi::handles::{self, Kind};
+use crate::ffi::handles::{self, Kind, is};
 use crate::ffi::objects::{self, SharedUnroll};
 use crate::{Consumer, Manager, Page, Pin, Store};
-
-fn is<T: Kind>(handle: u64) -> bool {
-    handles::decode::<T>(handle).is_some()
-}
 
 fn remove<T: Kind>(handle: u64) -> crate::Result<()> {
     handles::remove::<T>(handle).map(drop)
@@ -24,10 +20,10 @@ extern "system" fn free(env: Env, _: Static, handle: u64) {
         let _ = match handle {
             _ if is::<Pin>(handle) => remove::<Pin>(handle),
             _ if is::<Arc<Page>>(handle) => remove::<Arc<Page>>(handle),
-            _ if is::<Consumer>(handle) => remove::<Consumer>(handle),
+            _ if is::<Consumer>(handle) => objects::free_consumer(handle).map(drop),
             _ if is::<SharedUnroll>(handle) => remove::<SharedUnroll>(handle),
-            _ if is::<Store>(handle) => objects::free_store(handle),
-            _ if is::<Manager>(handle) => objects::free_manager(handle),
+            _ if is::<Store>(handle) => objects::free_store(handle).map(drop),
+            _ if is::<Manager>(handle) => objects::free_manager(handle).map(drop),
             _ if is::<SharedRecording>(handle) => remove::<SharedRecording>(handle),
             _ => remove::<SharedRequest>(handle),
         };

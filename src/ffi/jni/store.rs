@@ -15,14 +15,15 @@ use crate::{CallbackResult, Id, Pin, Store, Unroll};
 
 pub extern "system" fn new(env: Env, _: Static, mm: u64, evicted: Option<Operator>) -> u64 {
     guard(env, || {
+        let manager = manager(mm)?;
         let store = match evicted {
-            None => Store::new(&*manager(mm)?)?,
+            None => Store::new(&manager)?,
             Some(evicted) => {
                 let evicted = Callback::new(env, &evicted)?;
-                Store::open(&*manager(mm)?, Some(Arc::new(move |pin| show(&evicted, pin))))?
+                Store::open(&manager, Some(Arc::new(move |pin| show(&evicted, pin))))?
             }
         };
-        Ok(handles::insert(Id::next(), store)?)
+        Ok(objects::add_store(&manager, store)?)
     })
 }
 

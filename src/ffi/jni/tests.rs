@@ -70,8 +70,10 @@ fn java_has_what_c_has() {
     };
     let functions = include_str!("../c/table.txt").lines().filter_map(|it| it.strip_prefix("mm_"));
     let missing: Vec<_> = functions.filter(|function| !in_java(function)).collect();
-    // Java has exceptions instead of the first four, and the last serves native allocators.
-    assert_eq!(missing, ["last_error", "fail", "fail_with", "last_cause", "consumer_keep"]);
+    // Java has exceptions instead of the first four, and its collector instead of the others.
+    let c_only =
+        ["last_error", "fail", "fail_with", "last_cause", "consumer_keep", "free_and_wait"];
+    assert_eq!(missing, c_only);
 }
 
 #[test]

@@ -169,7 +169,7 @@ impl ExecutionRequest {
         if self.evicting.want_turn() {
             return Ok(Flow::Go(Stage::Ask));
         }
-        ledger.check_not_interrupted(at.group)?;
+        ledger.check_may_wait(at.group)?;
         match self.sleep(ledger, at, Cause::Floor, None) {
             Some(flow) => Ok(flow),
             None if self.lift_ceiling(ledger, at) => Ok(Flow::Go(Stage::Ask)),

@@ -105,7 +105,7 @@ impl ExecutionRequest {
             return Err(self.fail(ledger, at, Outcome::Refused));
         }
 
-        ledger.check_not_interrupted(at.group)?;
+        ledger.check_may_wait(at.group)?;
         let given_up = quiet_since.checked_add(ledger.required_wait);
         let limit = given_up.into_iter().chain(hopeful.then(|| now + POLL)).min();
         self.sleep(ledger, at, Cause::Required { hopeful }, limit).ok_or_else(|| {

@@ -207,6 +207,7 @@ impl ExecutionRequest {
     }
 
     fn obey(&mut self, ledger: &mut Ledger, at: Place, told: (Cause, Verdict)) -> Result<()> {
+        ledger.check_may_wait(at.group)?;
         self.exempt.older_waiters = told.0.is_required() && told.1 == Verdict::GoAhead;
         match told {
             (Cause::Admission, Verdict::GoAhead) => ledger.accounts[at.group].admitted = true,
@@ -243,6 +244,9 @@ impl Procedure for ExecutionRequest {
                 Flow::Go(stage) => self.stage = stage,
                 Flow::Take(step, stage) => {
                     self.stage = stage;
+                    if let Step::Wait = step {
+                        ledger.check_may_wait(at.group)?;
+                    }
                     return Ok(step);
                 }
                 Flow::Done => return Ok(Step::Done(self.finish(ledger, at))),
@@ -260,10 +264,12 @@ impl Procedure for ExecutionRequest {
         }
     }
 
-    /// Another task may end, or free its consumer, while that consumer spills for this request.
-    /// Its callback then fails to release, but the bytes are back all the same.
-    fn excuses_failed_spill(&self, ledger: &Ledger) -> bool {
-        self.plan.as_ref().is_some_and(|plan| plan.has_lost_another_holder(ledger))
+    fn check_wanted(&self, ledger: &Ledger) -> Result<()> {
+        self.requester.check_wanted(ledger)
+    }
+
+    fn has_lost_spiller(&self, ledger: &Ledger) -> bool {
+        self.plan.as_ref().is_some_and(|plan| plan.has_lost_holder(ledger))
     }
 
     fn waiting(&self) -> &Waiting {

@@ -42,10 +42,6 @@ final class Lifetime {
     return handle;
   }
 
-  synchronized boolean hasEnded() {
-    return ended;
-  }
-
   void end() {
     synchronized (this) {
       ended = true;

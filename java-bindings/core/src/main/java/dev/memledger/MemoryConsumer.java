@@ -61,20 +61,7 @@ public final class MemoryConsumer implements AutoCloseable {
   }
 
   private Callback callback(Spiller spiller) {
-    return spiller == null ? null : (bytes, trigger) -> spillUnlessClosed(spiller, bytes, trigger);
-  }
-
-  /**
-   * Another thread may close this in mid-spill. That frees its bytes, so the asker has no error.
-   */
-  private void spillUnlessClosed(Spiller spiller, long bytes, long trigger) throws Exception {
-    try {
-      spiller.spill(this, bytes, trigger);
-    } catch (ClosedException e) {
-      if (!lifetime.hasEnded()) {
-        throw e;
-      }
-    }
+    return spiller == null ? null : (bytes, trigger) -> spiller.spill(this, bytes, trigger);
   }
 
   /**
