@@ -33,25 +33,64 @@ private:
 
 namespace detail {
 
-enum class AfterFailure { try_again, keep_failing };
+/// Keeps a pool from granting more to code that has ignored a failure.
+///
+/// Acero still runs its queued batches after one. If a hash table has failed to grow, and those
+/// batches get the little memory that they need, they fill the table and probe it for ever. The
+/// pool cannot tell such a table from other buffers, so a failure stands until all have been freed.
+///
+/// A builder that asks again for the one buffer that failed has handled that failure, and may go on.
+class StandingFailure {
+public:
+  /// `buffer` wants to grow. It is null for a new or an empty one.
+  arrow::Status check(const uint8_t *buffer, const arrow::MemoryPool &pool) {
+    if (!stands_) return arrow::Status::OK();
+    const std::lock_guard<std::mutex> lock(mutex_);
+    if (pool.bytes_allocated() == 0) stands_ = false;
+    if (!stands_ || (buffer && buffer == only_buffer_)) return arrow::Status::OK();
+    only_buffer_ = nullptr;
+    return first_.WithMessage(first_.message(), "\nAfter that failure, this pool grants no more ",
+                              "until all its buffers are freed.");
+  }
+
+  void note(const uint8_t *buffer, const arrow::Status &outcome) {
+    if (outcome.ok() && !stands_) return;
+    const std::lock_guard<std::mutex> lock(mutex_);
+    if (outcome.ok()) {
+      if (buffer && buffer == only_buffer_) stands_ = false;
+    } else if (!stands_.exchange(true)) {
+      first_ = outcome;
+      only_buffer_ = buffer;
+    } else if (buffer != only_buffer_) {
+      only_buffer_ = nullptr;
+    }
+  }
+
+private:
+  std::atomic<bool> stands_{false};
+  std::mutex mutex_;
+  arrow::Status first_;
+  /// Null once anything else has failed too.
+  const uint8_t *only_buffer_ = nullptr;
+};
 
 /// Arrow's buffers are large, so each is booked exactly. The proxy keeps Arrow's statistics.
 class ArrowPool final : public arrow::ProxyMemoryPool {
 public:
-  ArrowPool(ConsumerRef consumer, Grant grant, Timeout timeout, arrow::MemoryPool *upstream,
-            AfterFailure after_failure)
-      : ProxyMemoryPool(upstream), booking_(consumer, grant, timeout), after_failure_(after_failure) {}
+  ArrowPool(ConsumerRef consumer, Grant grant, Timeout timeout, arrow::MemoryPool *upstream)
+      : ProxyMemoryPool(upstream), booking_(consumer, grant, timeout) {}
 
   arrow::Status Allocate(int64_t size, int64_t alignment, uint8_t **out) override {
     ARROW_RETURN_NOT_OK(
-        resize(0, size, [&] { return ProxyMemoryPool::Allocate(size, alignment, out); }));
+        resize(nullptr, 0, size, [&] { return ProxyMemoryPool::Allocate(size, alignment, out); }));
     users_++;
     return arrow::Status::OK();
   }
 
   arrow::Status Reallocate(int64_t old_size, int64_t new_size, int64_t alignment,
                            uint8_t **data) override {
-    return resize(old_size, new_size,
+    // Empty buffers all have one address.
+    return resize(old_size > 0 ? *data : nullptr, old_size, new_size,
                   [&] { return ProxyMemoryPool::Reallocate(old_size, new_size, alignment, data); });
   }
 
@@ -68,22 +107,18 @@ public:
 
 private:
   /// Books growth before `change` and releases a shrinkage after it.
-  template <class Change> arrow::Status resize(int64_t old_size, int64_t new_size, Change change) {
+  template <class Change>
+  arrow::Status resize(const uint8_t *buffer, int64_t old_size, int64_t new_size, Change change) {
+    arrow::Status status;
     if (new_size > old_size) {
-      if (has_failed_) return first_failure_;
-      ARROW_RETURN_NOT_OK(remember(acquire(new_size - old_size)));
+      ARROW_RETURN_NOT_OK(failure_.check(buffer, *this));
+      status = acquire(new_size - old_size);
     }
-    const arrow::Status status = remember(change());
-    booking_.release(std::max(old_size, new_size) - (status.ok() ? new_size : old_size));
-    return status;
-  }
-
-  arrow::Status remember(arrow::Status status) {
-    if (status.ok() || after_failure_ == AfterFailure::try_again) return status;
-    std::call_once(failing_, [&] {
-      first_failure_ = status.WithMessage(status.message(), "\nThis query's pool grants no more.");
-      has_failed_ = true;
-    });
+    if (status.ok()) {
+      status = change();
+      booking_.release(std::max(old_size, new_size) - (status.ok() ? new_size : old_size));
+    }
+    failure_.note(buffer, status);
     return status;
   }
 
@@ -114,43 +149,32 @@ private:
   }
 
   Booking booking_;
-  const AfterFailure after_failure_;
-  std::once_flag failing_;
-  arrow::Status first_failure_;
-  std::atomic<bool> has_failed_{false};
+  StandingFailure failure_;
   /// The holders of the shared_ptr count as one, and each allocation as one.
   std::atomic<int64_t> users_{1};
 };
 
-inline std::shared_ptr<arrow::MemoryPool> make_pool(ConsumerRef consumer, Grant grant,
-                                                    Timeout timeout, arrow::MemoryPool *upstream,
-                                                    AfterFailure after_failure) {
-  if (!upstream) throw Error(MM_INVALID_ARGUMENT, "upstream is a null pointer");
-  return {new ArrowPool(consumer, grant, timeout, upstream, after_failure),
-          [](ArrowPool *pool) { pool->let_go(); }};
-}
-
 } // namespace detail
 
 /// Makes a pool that allocates from `upstream` and books the bytes on a consumer. Threads may share
-/// it, and any thread may free. `grant` and `timeout` are as for a MemoryResource. An Acero query
-/// needs make_acero_pool instead.
+/// it, and any thread may free. `grant` and `timeout` are as for a MemoryResource.
+///
+/// After a failure only the buffer that failed to grow may ask again, until all buffers are freed.
 ///
 /// A buffer stays valid and booked until it is freed, even if the pointer to the pool has gone.
 inline std::shared_ptr<arrow::MemoryPool>
 make_arrow_pool(ConsumerRef consumer, Grant grant = Grant::whole, Timeout timeout = {},
                 arrow::MemoryPool *upstream = arrow::default_memory_pool()) {
-  return detail::make_pool(consumer, grant, timeout, upstream, detail::AfterFailure::try_again);
+  if (!upstream) throw Error(MM_INVALID_ARGUMENT, "upstream is a null pointer");
+  return {new detail::ArrowPool(consumer, grant, timeout, upstream),
+          [](detail::ArrowPool *pool) { pool->let_go(); }};
 }
 
-/// Like make_arrow_pool, for one Acero query: after one allocation has failed, all later ones do.
-///
-/// Acero still runs its queued batches after a failure. If a hash table has failed to grow, and
-/// those batches then get the little memory that they need, they fill the table and probe it for ever.
+/// Another name for make_arrow_pool.
 inline std::shared_ptr<arrow::MemoryPool>
 make_acero_pool(ConsumerRef consumer, Grant grant = Grant::whole, Timeout timeout = {},
                 arrow::MemoryPool *upstream = arrow::default_memory_pool()) {
-  return detail::make_pool(consumer, grant, timeout, upstream, detail::AfterFailure::keep_failing);
+  return make_arrow_pool(consumer, grant, timeout, upstream);
 }
 
 } // namespace memledger

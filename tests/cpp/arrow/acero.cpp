@@ -65,7 +65,7 @@ void a_sorts_result_outlives_its_task_its_consumer_and_its_pool() {
   Table sorted;
   {
     const Consumer consumer(manager, off_heap, 7, "sort");
-    const auto pool = memledger::make_acero_pool(consumer);
+    const auto pool = memledger::make_arrow_pool(consumer);
     sorted = *arrow::acero::DeclarationToTable(sort(), /*use_threads=*/true, pool.get());
     CHECK(consumer.peak() >= pool->max_memory() && pool->max_memory() > 2 * rows * 8);
     manager.release_task(7);
@@ -106,7 +106,7 @@ void a_query_that_does_not_fit_fails_with_the_explanation_and_leaves_nothing() {
       for (const bool threads : {false, true}) {
         const Manager manager = manager_of(size);
         const Consumer consumer(manager, off_heap, 7, "query");
-        const auto pool = make_acero_pool(consumer);
+        const auto pool = make_arrow_pool(consumer);
         const auto status = arrow::acero::DeclarationToTable(query, threads, pool.get()).status();
         CHECK(status.IsOutOfMemory());
         SAYS(status.message().c_str(), "\"query\" of task 7");
@@ -134,6 +134,25 @@ void a_buffer_is_booked_at_each_new_size_and_keeps_its_old_one_if_refused() {
   EQUAL(consumer.usage(), 0);
 }
 
+void after_a_failure_only_that_buffer_may_grow_until_the_pool_is_empty() {
+  const Manager manager = manager_of(MiB);
+  const Consumer consumer(manager, off_heap, 7, "builder");
+  const auto pool = make_arrow_pool(consumer);
+  const auto ask = [&](int64_t bytes) { return arrow::AllocateBuffer(bytes, pool.get()).status(); };
+  CHECK(ask(2 * MiB).IsOutOfMemory() && ask(64).ok());
+
+  auto buffer = *arrow::AllocateResizableBuffer(640, pool.get());
+  CHECK(buffer->Resize(2 * MiB).IsOutOfMemory() && buffer->Resize(3 * MiB).IsOutOfMemory());
+  CHECK(buffer->Resize(1280).ok() && ask(64).ok());
+
+  // A second failure may be that of a hash table, whatever the first one's owner does next.
+  CHECK(buffer->Resize(2 * MiB).IsOutOfMemory());
+  SAYS(ask(64).message().c_str(), "until all its buffers are freed");
+  CHECK(buffer->Resize(2560).IsOutOfMemory() && buffer->Resize(64).ok() && !ask(64).ok());
+  buffer.reset();
+  CHECK(ask(64).ok());
+}
+
 void other_failures_are_statuses_and_book_nothing() {
   const Manager manager = manager_of(MiB);
   const Consumer consumer(manager, off_heap, 7, "sort",
@@ -159,5 +178,6 @@ int main() {
   RUN(an_aggregation_evicts_the_cache_and_is_booked_to_the_byte);
   RUN(a_query_that_does_not_fit_fails_with_the_explanation_and_leaves_nothing);
   RUN(a_buffer_is_booked_at_each_new_size_and_keeps_its_old_one_if_refused);
+  RUN(after_a_failure_only_that_buffer_may_grow_until_the_pool_is_empty);
   RUN(other_failures_are_statuses_and_book_nothing);
 }

@@ -12,6 +12,7 @@ import org.apache.arrow.memory.AllocationListener;
 import org.apache.arrow.memory.AllocationReservation;
 import org.apache.arrow.memory.ArrowBuf;
 import org.apache.arrow.memory.BufferAllocator;
+import org.apache.arrow.memory.BufferLedger;
 import org.apache.arrow.memory.BufferManager;
 import org.apache.arrow.memory.ForeignAllocation;
 import org.apache.arrow.memory.OutOfMemoryException;
@@ -33,6 +34,9 @@ import org.apache.arrow.util.Preconditions;
 // superclass each allocator is a root with no limit and no listener, which counts its own buffers,
 // and Account joins the allocators into a tree.
 public final class MemledgerAllocator extends RootAllocator {
+  private static final StackWalker CALLERS =
+      StackWalker.getInstance(StackWalker.Option.RETAIN_CLASS_REFERENCE);
+
   private final MemledgerAllocator root;
   private final MemledgerAllocator parent;
   private final Set<MemledgerAllocator> children = ConcurrentHashMap.newKeySet();
@@ -157,7 +161,6 @@ public final class MemledgerAllocator extends RootAllocator {
   private <T> T admit(long size, Grant grant, Supplier<T> take) throws Refusal {
     assertOpen();
     Preconditions.checkArgument(size >= 0, "the size is %s; expected 0 or more", size);
-    account.bookings.settle();
     return account.admit(account.consumer, size, grant, take);
   }
 
@@ -198,10 +201,10 @@ public final class MemledgerAllocator extends RootAllocator {
 
   @Override
   public boolean forceAllocate(long size) {
-    boolean mayBeATransfer = root.account.count() - super.getAllocatedMemory() >= size;
     super.forceAllocate(size);
     boolean fits = account.changed(account.consumer, size);
-    if (!mayBeATransfer) {
+    // Only its caller tells the first half of a transfer from bytes that no release will follow.
+    if (CALLERS.getCallerClass() != BufferLedger.class) {
       account.bookings.settle();
     }
     return fits;
@@ -220,7 +223,6 @@ public final class MemledgerAllocator extends RootAllocator {
     if (account == null || verifier == Thread.currentThread()) {
       return super.getAllocatedMemory();
     }
-    account.bookings.settle();
     return account.count();
   }
 

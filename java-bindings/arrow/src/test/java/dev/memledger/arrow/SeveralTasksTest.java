@@ -118,12 +118,13 @@ class SeveralTasksTest {
   }
 
   @Test
-  void forcedBytesThatNoReleaseFollowsAreBookedAndMayBeReleasedByAnyThread() {
+  void forcedBytesAreBookedAtOnceAndMayBeReleasedByAnyThread() {
     try (ArrowBuf buffer = scans.buffer(1024)) {
       joins.forceAllocate(100);
-      assertEquals(100, joins.getAllocatedMemory());
-      assertHeld(0, buffer.capacity(), 100);
-      joins.forceAllocate(50);
+      assertEquals(100, join.getUsed());
+      CompletableFuture.runAsync(() -> joins.forceAllocate(50), threads).join();
+      assertEquals(150, join.getUsed());
+      assertHeld(0, buffer.capacity(), 150);
       CompletableFuture.runAsync(() -> joins.releaseBytes(150), threads).join();
       assertEquals(0, joins.getAllocatedMemory());
       assertHeld(0, buffer.capacity(), 0);
