@@ -47,10 +47,6 @@ namespace detail {
 
 template <class T> void destroy(void *object) noexcept { delete static_cast<T *>(object); }
 
-// A program may hold code that was compiled with version 0.1 of this header. The linker keeps one
-// body for each inline function's name, so those that behave differently need names of their own.
-inline namespace v2 {
-
 /// The `drop` of an exception that travels as the cause of a failure. Its address tells such a
 /// cause from another library's.
 inline void drop_exception(void *cause) noexcept { destroy<std::exception_ptr>(cause); }
@@ -119,8 +115,6 @@ mm_status call(void *callback, Arguments... arguments) noexcept {
     return fail_with_current_exception("a C++ exception that is no std::exception");
   }
 }
-
-} // namespace v2
 
 } // namespace detail
 

@@ -13,17 +13,9 @@ import java.util.Map;
 public final class Counters {
   private static final List<String> NAMES = readNames();
 
-  static final Counters NONE = new Counters(List.of(), new long[0]);
-
-  private final List<String> names;
   private final long[] values;
 
   Counters(long[] values) {
-    this(NAMES, values);
-  }
-
-  private Counters(List<String> names, long[] values) {
-    this.names = names;
     this.values = values;
   }
 
@@ -38,9 +30,9 @@ public final class Counters {
    * @throws IllegalArgumentException if there is none of this name
    */
   public long get(String name) {
-    int index = names.indexOf(name);
+    int index = NAMES.indexOf(name);
     if (index < 0) {
-      throw new IllegalArgumentException("there is no such counter; there are " + names);
+      throw new IllegalArgumentException("there is no such counter; there are " + NAMES);
     }
     return values[index];
   }
@@ -48,7 +40,7 @@ public final class Counters {
   /** Returns every counter. */
   public Map<String, Long> toMap() {
     Map<String, Long> map = new LinkedHashMap<>();
-    for (String name : names) {
+    for (String name : NAMES) {
       map.put(name, get(name));
     }
     return Collections.unmodifiableMap(map);

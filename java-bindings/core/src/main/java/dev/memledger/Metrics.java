@@ -35,34 +35,6 @@ public record Metrics(
   /** How many numbers the library writes for one mode's pools. */
   private static final int POOL_NUMBERS = 7;
 
-  /** Creates metrics that have no counters by name. */
-  public Metrics(
-      long waits,
-      long waitNanos,
-      long evictions,
-      long evictedBytes,
-      long spills,
-      long spilledBytes,
-      long shortGrants,
-      long refusals,
-      long timeOuts,
-      Pools onHeap,
-      Pools offHeap) {
-    this(
-        waits,
-        waitNanos,
-        evictions,
-        evictedBytes,
-        spills,
-        spilledBytes,
-        shortGrants,
-        refusals,
-        timeOuts,
-        onHeap,
-        offHeap,
-        Counters.NONE);
-  }
-
   /**
    * One mode's pools.
    *

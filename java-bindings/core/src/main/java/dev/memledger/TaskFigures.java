@@ -33,8 +33,6 @@ public record TaskFigures(
   /** How many numbers the library writes for one mode. */
   static final int NUMBERS = 10;
 
-  static final TaskFigures NONE = of(new long[NUMBERS], 0, "");
-
   /** Reads the components, in order, from index {@code at}. */
   static TaskFigures of(long[] n, int at, String limit) {
     return new TaskFigures(

@@ -9,11 +9,6 @@ package dev.memledger;
  * @param offHeap its off-heap figures
  */
 public record TaskReport(long freedBytes, String text, TaskFigures onHeap, TaskFigures offHeap) {
-  /** Creates a report whose figures are all 0. */
-  public TaskReport(long freedBytes, String text) {
-    this(freedBytes, text, TaskFigures.NONE, TaskFigures.NONE);
-  }
-
   /** Returns the task's figures in one mode. */
   public TaskFigures figures(MemoryMode mode) {
     return switch (mode) {

@@ -105,7 +105,7 @@ class TaskTest {
     assertEquals(500, report.freedBytes());
     assertContains(report.text(), "task 1 ended", "\"join\"");
     assertEquals(figures, report.figures(OFF_HEAP));
-    assertEquals(TaskFigures.NONE, report.figures(ON_HEAP));
+    assertEquals(new TaskFigures(0, 0, 0, 0, 0, 0, 0, 0, 0, false, ""), report.figures(ON_HEAP));
     assertThrows(
         TaskCancelledException.class, () -> manager.acquireExecutionMemory(1, 1, OFF_HEAP));
   }
