@@ -26,7 +26,7 @@
 
   <properties>
     <!-- Every module's version. `make test-packages` checks that it is the crate's. -->
-    <revision>0.2.0</revision>
+    <revision>0.3.0</revision>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <maven.compiler.release>17</maven.compiler.release>
     <junit.version>5.11.4</junit.version>

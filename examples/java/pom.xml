@@ -15,7 +15,7 @@
     <dependency>
       <groupId>dev.memledger</groupId>
       <artifactId>memledger</artifactId>
-      <version>0.2.0</version>
+      <version>0.3.0</version>
     </dependency>
   </dependencies>
 </project>

@@ -14,7 +14,7 @@ import java.util.function.LongBinaryOperator;
  */
 final class Native {
   /** The library refuses a jar that is newer than itself, or older than its natives' layout. */
-  static final String VERSION = "0.2.0";
+  static final String VERSION = "0.3.0";
 
   private Native() {}
 
