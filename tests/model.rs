@@ -255,19 +255,19 @@ fn a_spill_against_a_free() {
 }
 
 /// A C consumer of task 1 that holds the whole pool, and one that holds nothing.
-fn c_sort_and_join(user_data: &Arc<AtomicU32>) -> [mm_handle; 2] {
+fn c_sort_and_join(user_data: &Arc<()>) -> [mm_handle; 2] {
     unsafe extern "C" fn spill(_: *mut c_void, own: mm_handle, _: mm_handle, bytes: i64) -> i32 {
         mm_consumer_release(own, bytes)
     }
-    unsafe extern "C" fn count_drop(drops: *mut c_void) {
+    unsafe extern "C" fn let_go(user_data: *mut c_void) {
         // SAFETY: the pointer came from `into_raw` below, and is dropped once.
-        unsafe { Arc::from_raw(drops.cast::<AtomicU32>()) }.fetch_add(1, SeqCst);
+        drop(unsafe { Arc::from_raw(user_data.cast::<()>()) });
     }
     let (mm, data) = (open_handle(), Arc::into_raw(user_data.clone()).cast_mut().cast());
     let (name, [mut sort, mut join]) = (c"name".as_ptr(), [MaybeUninit::new(0); 2]);
     // SAFETY: the name is a C string, the callbacks suit `data`, and the handles are initialised.
     let [sort, join] = unsafe {
-        let drop: mm_drop_fn = Some(count_drop);
+        let drop: mm_drop_fn = Some(let_go);
         mm_consumer_new(mm, MM_OFF_HEAP, 1, name, Some(spill), data, drop, Some(&mut sort));
         mm_consumer_new(mm, MM_OFF_HEAP, 1, name, None, data, None, Some(&mut join));
         [sort.assume_init(), join.assume_init()]
@@ -292,10 +292,10 @@ fn a_spill_that_meets_its_stale_handle_against_the_free() {
 #[test]
 fn a_spill_against_a_free_that_waits_for_it() {
     model(|_| {
-        let drops = Arc::default();
-        let [sort, join] = c_sort_and_join(&drops);
+        let user_data = Arc::default();
+        let [sort, join] = c_sort_and_join(&user_data);
         let asker = thread::spawn(move || c_acquire(join, 300));
-        assert_eq!((mm_free_and_wait(sort), drops.load(SeqCst)), (MM_OK, 1));
+        assert_eq!((mm_free_and_wait(sort), Arc::strong_count(&user_data)), (MM_OK, 1));
         assert_eq!(asker.join().unwrap(), MM_OK);
     });
 }

@@ -118,7 +118,7 @@ private:
       status = change();
       booking_.release(std::max(old_size, new_size) - (status.ok() ? new_size : old_size));
     }
-    failure_.note(buffer, status);
+    if (!status.IsInvalid()) failure_.note(buffer, status);
     return status;
   }
 

@@ -100,7 +100,7 @@ void an_aggregation_evicts_the_cache_and_is_booked_to_the_byte() {
 }
 
 void a_query_that_does_not_fit_fails_with_the_explanation_and_leaves_nothing() {
-  // With a pool that tries again, Acero's aggregation never ends at about half of these sizes.
+  // If requests after a failure are granted, the aggregation never ends at half of these sizes.
   for (const Declaration &query : {sort(), aggregation()}) {
     for (int64_t size = 256 * KiB; size <= 3 * MiB; size += 128 * KiB) {
       for (const bool threads : {false, true}) {
@@ -157,7 +157,9 @@ void other_failures_are_statuses_and_book_nothing() {
   const Manager manager = manager_of(MiB);
   const Consumer consumer(manager, off_heap, 7, "sort",
                           [](auto...) { throw std::length_error("the disk is full"); });
-  arrow::CappedMemoryPool small(arrow::default_memory_pool(), 1024);
+  // The cap counts all that its pool holds, and Acero's threads may still hold some of the default's.
+  const auto unused = arrow::MemoryPool::CreateDefault();
+  arrow::CappedMemoryPool small(unused.get(), 1024);
   const auto pool = make_arrow_pool(consumer, Grant::whole, {}, &small);
   const auto ask = [&](int64_t bytes) { return arrow::AllocateBuffer(bytes, pool.get()).status(); };
   uint8_t *data = nullptr;
