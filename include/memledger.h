@@ -698,7 +698,7 @@ mm_status mm_consumer_explain(mm_handle consumer, const char **text);
 /**
  * Frees a consumer and its pages, and returns what it still holds to the pool. It does not wait
  * for a running spill callback: `drop` says when the last one has returned, and mm_free_and_wait
- * waits for that. If that callback fails, its request goes on.
+ * waits for that. If that callback fails after this free, its request goes on.
  * After mm_consumer_keep, the bytes go with the last handle.
  */
 mm_status mm_consumer_free(mm_handle consumer);

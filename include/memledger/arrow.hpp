@@ -39,7 +39,7 @@ namespace detail {
 /// batches get the little memory that they need, they fill the table and probe it for ever. The
 /// pool cannot tell such a table from other buffers, so a failure stands until all have been freed.
 ///
-/// A builder that asks again for the one buffer that failed has handled that failure, and may go on.
+/// A builder that asks again for the one buffer that failed has handled that, and may go on.
 class StandingFailure {
 public:
   /// `buffer` wants to grow. It is null for a new or an empty one.

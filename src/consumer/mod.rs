@@ -89,7 +89,8 @@ impl Consumer {
     /// when one of the task's consumers is short.
     ///
     /// The callback never runs twice at once. It may block, ask for memory, fail, or free its
-    /// consumer, after which its failure fails no request. It is dropped once the consumer is freed and its last call has returned.
+    /// consumer, after which its failure fails no request. It is dropped once the consumer is
+    /// freed and its last call has returned.
     pub fn with_spill(
         manager: &Manager,
         mode: Mode,

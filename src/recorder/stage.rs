@@ -31,7 +31,8 @@ pub(super) const LIMIT_NAMES: [&str; 11] = [
     PROCESS_LIMIT,
 ];
 
-/// Sorted by id, except as an update gives them. Tasks that have no label count as one stage, which has no id.
+/// Sorted by id, except as an update gives them. Tasks that have no label count as one stage,
+/// which has no id.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Stages(Vec<Stage>);
 

@@ -203,7 +203,7 @@ pub extern "C" fn mm_consumer_explain(
 
 /// Frees a consumer and its pages, and returns what it still holds to the pool. It does not wait
 /// for a running spill callback: `drop` says when the last one has returned, and mm_free_and_wait
-/// waits for that. If that callback fails, its request goes on.
+/// waits for that. If that callback fails after this free, its request goes on.
 /// After mm_consumer_keep, the bytes go with the last handle.
 #[cfg_attr(feature = "exports", unsafe(no_mangle))]
 pub extern "C" fn mm_consumer_free(consumer: mm_handle) -> mm_status {
