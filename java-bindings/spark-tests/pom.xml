@@ -25,6 +25,7 @@
     <shared.dir>${project.basedir}/..</shared.dir>
     <products.dir>${project.basedir}/../../../target</products.dir>
     <spark.home>${products.dir}/spark/${spark.version}</spark.home>
+    <table.formats/>
     <maven.install.skip>true</maven.install.skip>
   </properties>
 
@@ -38,6 +39,13 @@
       <groupId>dev.memledger</groupId>
       <artifactId>memledger-spark</artifactId>
       <version>${project.version}</version>
+      <scope>test</scope>
+    </dependency>
+    <!-- A database for JDBC writes. -->
+    <dependency>
+      <groupId>com.h2database</groupId>
+      <artifactId>h2</artifactId>
+      <version>2.5.252</version>
       <scope>test</scope>
     </dependency>
   </dependencies>
@@ -81,6 +89,7 @@
               <log4j2.configurationFile>${shared.dir}/log4j2.properties</log4j2.configurationFile>
               <test.jvmOptions>${shared.dir}/jvm.options</test.jvmOptions>
               <test.pluginJar>${products.dir}/dist/memledger-spark.jar</test.pluginJar>
+              <test.tableFormats>${table.formats}</test.tableFormats>
               <test.engine>${products.dir}/spark/libengine.so</test.engine>
             </systemPropertyVariables>
           </configuration>

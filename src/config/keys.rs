@@ -8,13 +8,14 @@ const OFF_HEAP_SIZE: &str = "spark.memory.offHeap.size";
 
 const OWN_PREFIX: &str = "spark.memledger.";
 
-/// Every key under [`OWN_PREFIX`]. The Spark plugin reads `optional` and `report.dir`.
+/// Every key under [`OWN_PREFIX`]. The Spark plugin reads `optional`, `report.dir` and `restarts`.
 const OWN: &[&str] = &[
     "spark.memledger.optional",
     "spark.memledger.processLimit",
     "spark.memledger.recorder",
     "spark.memledger.report.dir",
     "spark.memledger.requiredWaitTimeout",
+    "spark.memledger.restarts",
     "spark.memledger.sharing",
     "spark.memledger.spillWaitTimeout",
 ];

@@ -15,6 +15,7 @@
   <properties>
     <spark.version>3.5.10</spark.version>
     <scala.version>2.12</scala.version>
+    <table.formats>iceberg</table.formats>
   </properties>
 
   <dependencies>
@@ -23,6 +24,12 @@
       <artifactId>spark-sql_${scala.version}</artifactId>
       <version>${spark.version}</version>
       <scope>provided</scope>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.iceberg</groupId>
+      <artifactId>iceberg-spark-runtime-3.5_2.12</artifactId>
+      <version>1.12.0</version>
+      <scope>test</scope>
     </dependency>
   </dependencies>
 

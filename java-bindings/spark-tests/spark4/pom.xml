@@ -15,6 +15,7 @@
   <properties>
     <spark.version>4.3.0</spark.version>
     <scala.version>2.13</scala.version>
+    <table.formats>delta</table.formats>
   </properties>
 
   <dependencies>
@@ -75,6 +76,14 @@
           <artifactId>*</artifactId>
         </exclusion>
       </exclusions>
+    </dependency>
+
+    <!-- Neither table format has a release for this Spark. Delta's for 4.2 can write on it. -->
+    <dependency>
+      <groupId>io.delta</groupId>
+      <artifactId>delta-spark_4.2_2.13</artifactId>
+      <version>4.4.1</version>
+      <scope>test</scope>
     </dependency>
   </dependencies>
 

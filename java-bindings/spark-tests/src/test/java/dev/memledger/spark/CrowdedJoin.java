@@ -5,6 +5,7 @@ import static org.apache.spark.sql.functions.udf;
 
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
+import org.apache.spark.SparkConf;
 import org.apache.spark.TaskContext;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
@@ -24,17 +25,14 @@ final class CrowdedJoin {
 
   private CrowdedJoin() {}
 
-  /** Returns the join's column {@code k}: the numbers below {@code tasks * ROWS_PER_TASK}. */
-  static Dataset<Row> keys(SparkSession session, int tasks) {
-    return with(session.range(0, tasks * ROWS_PER_TASK, 1, 1).toDF("id"), tasks);
+  /** The tasks meet in a UDF, so they are not known to be safe. */
+  static SparkConf allowRestarts(SparkConf conf) {
+    return conf.set("spark.memledger.restarts", "all");
   }
 
-  /**
-   * As {@link #keys}, for those of the numbers that are in the column {@code id} of {@code ids}.
-   */
-  static Dataset<Row> with(Dataset<Row> ids, int tasks) {
+  /** Returns the join's column {@code k}: the numbers below {@code tasks * ROWS_PER_TASK}. */
+  static Dataset<Row> keys(SparkSession session, int tasks) {
     halfway = new CountDownLatch(2);
-    SparkSession session = ids.sparkSession();
     Queries.usePartitions(session, tasks);
     Dataset<Row> table =
         session
@@ -45,7 +43,9 @@ final class CrowdedJoin {
                 udf((UDF0<Boolean>) CrowdedJoin::meetHalfway, DataTypes.BooleanType)
                     .asNondeterministic()
                     .apply());
-    return ids.selectExpr("string(id) AS k")
+    return session
+        .range(0, tasks * ROWS_PER_TASK, 1, 1)
+        .selectExpr("string(id) AS k")
         .join(table.hint("shuffle_hash"), "k")
         .selectExpr("bigint(substring_index(text, '.', 1)) AS k");
   }

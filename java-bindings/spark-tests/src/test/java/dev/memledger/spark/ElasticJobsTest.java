@@ -21,7 +21,7 @@ class ElasticJobsTest {
     Job join = session -> CrowdedJoin.keys(session, 6).selectExpr("sum(k)").first().getLong(0);
     long keys = 6 * CrowdedJoin.ROWS_PER_TASK;
 
-    Job.Run run = join.runAlone(setup.withPlugin());
+    Job.Run run = join.runAlone(CrowdedJoin.allowRestarts(setup.withPlugin()));
 
     assertFalse(join.runAlone(setup.stock()).completed());
     assertEquals(keys * (keys - 1) / 2, run.digest(), run.failure());

@@ -1,10 +1,9 @@
 package dev.memledger.spark;
 
-import static dev.memledger.spark.CrowdedJoin.ROWS_PER_TASK;
 import static dev.memledger.spark.Sparks.HOG;
 import static dev.memledger.spark.Sparks.MIB;
 import static org.junit.jupiter.api.Assertions.assertEquals;
-import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertNotNull;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 
 import dev.memledger.Grant;
@@ -13,128 +12,158 @@ import dev.memledger.MemoryMode;
 import dev.memledger.StepAsideException;
 import java.io.IOException;
 import java.io.Serializable;
-import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Iterator;
 import java.util.List;
-import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Future;
 import java.util.concurrent.atomic.AtomicInteger;
-import java.util.stream.LongStream;
 import org.apache.hadoop.mapred.FileOutputCommitter;
+import org.apache.hadoop.mapred.JobConf;
 import org.apache.hadoop.mapred.TaskAttemptContext;
+import org.apache.hadoop.mapred.TextOutputFormat;
+import org.apache.spark.HashPartitioner;
+import org.apache.spark.ShuffleDependency;
+import org.apache.spark.SparkConf;
 import org.apache.spark.TaskContext;
+import org.apache.spark.TaskKilledException;
+import org.apache.spark.api.java.JavaPairRDD;
 import org.apache.spark.api.java.JavaRDD;
-import org.apache.spark.api.java.JavaSparkContext;
+import org.apache.spark.api.java.function.ForeachFunction;
+import org.apache.spark.rdd.RDD;
 import org.apache.spark.sql.Dataset;
-import org.apache.spark.sql.Encoders;
 import org.apache.spark.sql.Row;
-import org.apache.spark.sql.SparkSession;
-import org.apache.spark.sql.streaming.Trigger;
 import org.apache.spark.storage.StorageLevel;
-import org.junit.jupiter.api.AfterEach;
-import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
-import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
-import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
+import scala.Tuple2;
 import scala.reflect.ClassTag$;
 import scala.runtime.AbstractFunction1;
 
-/** Two tasks fit the executor alone but not together. One counted failure would end their job. */
-class StepAsideTest {
-  private static final List<Long> ALL_KEYS =
-      LongStream.range(0, 2 * ROWS_PER_TASK).boxed().toList();
-
-  private static volatile CountDownLatch bothHold;
-
-  @TempDir Path directory;
-  private JavaSparkContext spark;
-  private SparkSession session;
-  private TaskEnds tasks;
-
-  @BeforeEach
-  void startSpark() {
-    spark = new JavaSparkContext(new Setup(2, 32, true).withPlugin());
-    session = SparkSession.builder().getOrCreate();
-    tasks = TaskEnds.from(spark);
+/** With {@code restarts=all}, tasks that run the job's code step aside too. */
+class StepAsideTest extends RivalledJobs {
+  @Override
+  SparkConf conf() {
+    return super.conf().set(RESTARTS, "all");
   }
 
-  @AfterEach
-  void checkThatNoMemoryIsLeft() {
-    try (JavaSparkContext stopping = spark) {
-      tasks.awaitIdleExecutors();
-      assertEquals(0, stopping.env().memoryManager().executionMemoryUsed());
-    }
+  @ParameterizedTest(name = "swallowed: {0}")
+  @ValueSource(booleans = {true, false})
+  void aTaskRunsAgainEvenIfItsCodeWrapsOrSwallowsTheKill(boolean swallowed) {
+    Rival.assertRestarts(spark, () -> assertAllKeysOnce(careless(swallowed).collect()));
   }
 
   @Test
-  void aTaskThatStepsAsideLeavesNoDuplicateOutputAndNoFailure() {
-    String output = directory.resolve("output").toString();
-
-    CrowdedJoin.keys(session, 2).write().parquet(output);
-
-    assertOneRestartAndNoFailure();
-    assertEquals(ALL_KEYS, sorted(session.read().parquet(output)));
-  }
-
-  @ParameterizedTest(name = "swallowed: {0}, {1}")
-  @CsvSource({"false, MEMORY_ONLY", "true, MEMORY_ONLY", "true, DISK_ONLY"})
-  void itRunsAgainEvenIfTheJobsCodeWrapsOrSwallowsTheException(boolean swallowed, String level) {
-    // What the first attempt had read must not stay in the cache for the second.
-    List<Long> keys = careless(swallowed, level).collect();
-
-    assertOneRestartAndNoFailure();
-    assertEquals(ALL_KEYS, keys.stream().sorted().toList());
+  void aTaskThatSwallowsTheKillLeavesNoPartialShuffle() {
+    Rival.assertRestarts(spark, () -> assertAllKeysOnce(careless(true).repartition(2).collect()));
   }
 
   @Test
-  void aTaskThatSwallowsTheExceptionCommitsNoFile() {
-    String output = directory.resolve("output").toString();
-    spark.hadoopConfiguration().set("mapred.output.committer.class", Committer.class.getName());
+  void aTaskThatSwallowsTheKillCommitsNoFile() {
+    Rival.assertRestarts(spark, () -> save(careless(true), CountingCommitter.class));
 
-    careless(true, "NONE").saveAsTextFile(output);
-
-    assertOneRestartAndNoFailure();
-    assertEquals(2, Committer.COMMITS.getAndSet(0));
-    assertEquals(
-        ALL_KEYS, spark.textFile(output).collect().stream().map(Long::valueOf).sorted().toList());
+    assertEquals(1, CountingCommitter.COMMITS.getAndSet(0));
+    assertAllKeysOnce(spark.textFile(output).map(Long::valueOf).collect());
   }
 
   @Test
   void anEnginesTaskRunsAgainWhateverTheEngineThrows() {
-    bothHold = new CountDownLatch(2);
-
-    spark.parallelize(List.of(0, 1), 2).foreach(x -> requireMostOfThePool());
-
-    assertOneRestartAndNoFailure();
+    Rival.assertRestarts(spark, () -> assertAllKeysOnce(engine(false).collect()));
   }
 
   @Test
-  void aStreamingQueryWritesEachRowOnce() throws Exception {
-    String input = directory.resolve("input").toString();
-    String output = directory.resolve("output").toString();
-    session.range(0, 2 * ROWS_PER_TASK, 1, 1).write().parquet(input);
-
-    CrowdedJoin.with(session.readStream().schema("id long").parquet(input), 2)
-        .writeStream()
-        .option("checkpointLocation", directory.resolve("checkpoint").toString())
-        .trigger(Trigger.AvailableNow())
-        .format("parquet")
-        .start(output)
-        .awaitTermination();
-
-    assertOneRestartAndNoFailure();
-    assertEquals(ALL_KEYS, sorted(session.read().parquet(output)));
+  void aTaskThatSwallowsItsEnginesStepAsideDoesNotSucceed() {
+    Rival.assertRestarts(spark, () -> assertAllKeysOnce(engine(true).collect()));
   }
 
   @Test
-  void aBarrierTaskFailsAsInSparkInsteadOfSteppingAside() {
-    assertFailsWithoutRestart(
-        ignored ->
-            CrowdedJoin.keys(session, 2)
+  void aTaskThatSwallowsItsEnginesStepAsideCommitsNoFile() {
+    Rival.assertRestarts(spark, () -> save(engine(true), CountingCommitter.class));
+
+    assertEquals(1, CountingCommitter.COMMITS.getAndSet(0));
+    assertAllKeysOnce(spark.textFile(output).map(Long::valueOf).collect());
+  }
+
+  @Test
+  void aTaskThatHasBegunToCommitIsRefusedInstead() {
+    JavaRDD<Long> keys = spark.parallelize(ALL_KEYS, 1);
+
+    Rival.Outcome outcome = Rival.beside(spark, () -> save(keys, HungryCommitter.class));
+
+    assertEquals(0, outcome.restarts());
+    assertNotNull(outcome.failure());
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"MEMORY_ONLY", "DISK_ONLY"})
+  void codeThatFillsACacheIsNotRestarted(String level) {
+    JavaRDD<Long> cached = careless(true).persist(StorageLevel.fromString(level));
+
+    Rival.assertFails(spark, "a cache", cached::count);
+
+    assertAllKeysOnce(cached.collect());
+    cached.unpersist(true);
+  }
+
+  @Test
+  void codeThatFillsACheckpointIsNotRestarted() {
+    spark.setCheckpointDir(output);
+    JavaRDD<Long> keys = careless(true);
+    keys.checkpoint();
+
+    Rival.assertFails(spark, "a checkpoint", keys.rdd()::doCheckpoint);
+  }
+
+  @Test
+  void codeThatReadsACacheOfSqlIsRestarted() {
+    Dataset<Row> cached = session.range(0, 9, 1, 1).toDF("k").cache();
+    ForeachFunction<Row> nothing = row -> {};
+
+    Rival.assertRestarts(
+        spark, () -> cached.union(Rival.join(session)).coalesce(1).foreach(nothing));
+
+    cached.unpersist(true);
+  }
+
+  @Test
+  void codeWhoseShuffleIsPushedIsNotRestarted() throws ReflectiveOperationException {
+    JavaPairRDD<Long, Long> shuffled =
+        careless(true).mapToPair(key -> new Tuple2<>(key, key)).partitionBy(new HashPartitioner(2));
+    // Spark allows pushing only on YARN. The method's signature depends on Scala's version.
+    Object dependencies = RDD.class.getMethod("dependencies").invoke(shuffled.rdd());
+    ((ShuffleDependency<?, ?, ?>) ((scala.collection.Iterable<?>) dependencies).iterator().next())
+        .setShuffleMergeAllowed(true);
+
+    Rival.assertFails(spark, "a killed attempt", shuffled::count);
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"safe", "none"})
+  void aJobsLocalPropertyOverridesTheApplicationsSetting(String setting) {
+    ForeachFunction<Row> nothing = row -> {};
+    spark.setLocalProperty(RESTARTS, setting);
+
+    Rival.assertFails(
+        spark,
+        setting.equals("none") ? "is none" : "its stage runs",
+        () -> Rival.join(session).foreach(nothing));
+  }
+
+  @Test
+  void soDoesASessionsSetting() {
+    session.sql("SET " + RESTARTS + " = none");
+
+    Rival.assertFails(spark, "is none", () -> Rival.join(session).collect());
+  }
+
+  @Test
+  void aBarrierTaskFailsAsInSpark() {
+    Rival.assertFails(
+        spark,
+        "by itself",
+        () ->
+            Rival.join(session)
                 .rdd()
                 .barrier()
                 .mapPartitions(new Unchanged<>(), false, ClassTag$.MODULE$.apply(Row.class))
@@ -143,17 +172,20 @@ class StepAsideTest {
 
   @ParameterizedTest
   @ValueSource(strings = {"__is_continuous_processing", "streaming.concurrent.stages.enabled"})
-  void aTaskOfAContinuousQueryFailsAsInSparkInsteadOfSteppingAside(String property) {
+  void aTaskOfAContinuousQueryFailsAsInSpark(String property) {
     spark.setLocalProperty(property, "true");
-
-    assertFailsWithoutRestart(ignored -> Queries.digest(CrowdedJoin.keys(session, 2)));
+    try {
+      Rival.assertFails(spark, "by itself", () -> Rival.join(session).collect());
+    } finally {
+      spark.setLocalProperty(property, null);
+    }
   }
 
   @Test
   void cancellingAJobEndsItsRequiredWaits() {
-    MemledgerPlugin.ledger().acquireExecutionMemory(20 * MIB, HOG, MemoryMode.OFF_HEAP);
-    Future<Long> job =
-        Sparks.start(() -> new HashJoin(HashJoin.Shape.SKEWED, 800_000, true).digest(session));
+    TaskEnds tasks = TaskEnds.from(spark);
+    MemledgerPlugin.ledger().acquireExecutionMemory(4 * MIB, HOG, MemoryMode.OFF_HEAP);
+    Future<Object> job = Sparks.start(() -> Rival.join(session).collect());
     Sparks.awaitWaiter();
 
     spark.cancelAllJobs();
@@ -161,27 +193,18 @@ class StepAsideTest {
     assertThrows(ExecutionException.class, job::get);
     tasks.awaitIdleExecutors();
     assertEquals(0, tasks.failures());
-    MemledgerPlugin.ledger().releaseExecutionMemory(20 * MIB, HOG, MemoryMode.OFF_HEAP);
+    MemledgerPlugin.ledger().releaseExecutionMemory(4 * MIB, HOG, MemoryMode.OFF_HEAP);
   }
 
-  private void assertOneRestartAndNoFailure() {
-    assertEquals(1, tasks.restarts());
-    assertEquals(0, tasks.failures());
-  }
-
-  private void assertFailsWithoutRestart(Job job) {
-    Job.Run run = job.run(spark);
-
-    assertFalse(run.completed());
-    assertEquals(0, run.restarts());
-  }
-
-  private static List<Long> sorted(Dataset<Row> keys) {
-    return keys.as(Encoders.LONG()).collectAsList().stream().sorted().toList();
+  private void save(JavaRDD<Long> keys, Class<? extends FileOutputCommitter> committer) {
+    JobConf settings = new JobConf(spark.hadoopConfiguration());
+    settings.setOutputCommitter(committer);
+    keys.mapToPair(key -> new Tuple2<>(key, null))
+        .saveAsHadoopFile(output, Long.class, Object.class, TextOutputFormat.class, settings);
   }
 
   /** Counts, because here a second commit would hide the first by replacing its file. */
-  static final class Committer extends FileOutputCommitter {
+  static final class CountingCommitter extends FileOutputCommitter {
     static final AtomicInteger COMMITS = new AtomicInteger();
 
     @Override
@@ -191,19 +214,29 @@ class StepAsideTest {
     }
   }
 
-  private JavaRDD<Long> careless(boolean swallow, String level) {
+  static final class HungryCommitter extends FileOutputCommitter {
+    @Override
+    public void commitTask(TaskAttemptContext attempt) throws IOException {
+      super.commitTask(attempt);
+      runEngine(false);
+    }
+  }
+
+  private JavaRDD<Long> careless(boolean swallow) {
+    return careless(Rival.join(session), swallow);
+  }
+
+  /** The join's keys, through code that wraps a kill, or takes it for the end of the rows. */
+  static JavaRDD<Long> careless(Dataset<Row> join, boolean swallow) {
     // After coalesce the join runs when its first row is read.
-    JavaRDD<Row> lazily = CrowdedJoin.keys(session, 2).javaRDD().coalesce(2);
-    return lazily
-        .mapPartitions(rows -> readCarelessly(rows, swallow))
-        .persist(StorageLevel.fromString(level));
+    return join.javaRDD().coalesce(1).mapPartitions(rows -> readCarelessly(rows, swallow));
   }
 
   private static Iterator<Long> readCarelessly(Iterator<Row> rows, boolean swallow) {
     List<Long> keys = new ArrayList<>();
     try {
       rows.forEachRemaining(row -> keys.add(row.getLong(0)));
-    } catch (RuntimeException e) {
+    } catch (TaskKilledException e) {
       if (!swallow) {
         throw new IllegalStateException("could not read the rows", e);
       }
@@ -211,15 +244,22 @@ class StepAsideTest {
     return keys.iterator();
   }
 
-  private static void requireMostOfThePool() throws InterruptedException {
+  private JavaRDD<Long> engine(boolean swallow) {
+    return spark.parallelize(List.of(0), 1).flatMap(x -> runEngine(swallow).iterator());
+  }
+
+  /** Needs 6 MiB for all the keys. */
+  private static List<Long> runEngine(boolean swallow) {
     long task = TaskContext.get().taskAttemptId();
     try (MemoryConsumer engine =
         MemledgerPlugin.ledger().newConsumer(task, MemoryMode.OFF_HEAP, "engine")) {
-      engine.acquireMemory(12 * MIB, Grant.REQUIRED);
-      bothHold.countDown();
-      bothHold.await();
-      engine.acquireMemory(12 * MIB, Grant.REQUIRED);
+      engine.acquireMemory(3 * MIB, Grant.REQUIRED);
+      engine.acquireMemory(3 * MIB, Grant.REQUIRED);
+      return ALL_KEYS;
     } catch (StepAsideException e) {
+      if (swallow) {
+        return ALL_KEYS.subList(0, 100);
+      }
       throw new IllegalStateException("an engine's own error, which keeps no cause");
     }
   }

@@ -1,5 +1,7 @@
 package dev.memledger.spark;
 
+import java.util.stream.Stream;
+
 /**
  * What an executor tells the driver. A message is an array of strings, because the two ends may
  * have loaded this jar in different class loaders.
@@ -9,10 +11,12 @@ enum DriverRequest {
   INSTALLED,
   /** An executor is about to exit for want of a ledger. The argument says why. */
   NOT_INSTALLED,
-  /** A task steps aside. The argument is its {@link Attempt}. */
+  /** The arguments are a stage attempt. The answer is why it may not be restarted, or empty. */
+  JUDGE_STAGE,
+  /** A task steps aside. The argument is its id. */
   RESTART_TASK;
 
-  String[] message(String argument) {
-    return new String[] {name(), argument};
+  String[] message(String... arguments) {
+    return Stream.concat(Stream.of(name()), Stream.of(arguments)).toArray(String[]::new);
   }
 }

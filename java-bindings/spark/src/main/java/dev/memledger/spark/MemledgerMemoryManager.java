@@ -7,6 +7,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.function.LongSupplier;
+import org.apache.spark.SparkEnv;
 import org.apache.spark.TaskKilledException;
 import org.apache.spark.api.plugin.ExecutorPlugin;
 import org.apache.spark.api.plugin.PluginContext;
@@ -87,8 +88,9 @@ final class MemledgerMemoryManager extends UnifiedMemoryManager
 
   /** Returns the ledger as engines get it. */
   MemoryManager ledger() {
-    // Another plugin may ask in its own onTaskStart, before this one's has been called.
-    tasks.startCurrent();
+    // This starts the task too: another plugin may ask in its own onTaskStart, before this one's.
+    // An engine's requests go past the plugin, so this is the last chance to wait for the verdict.
+    tasks.currentPermit().ifPresent(RestartPermit::awaitVerdict);
     return forEngines;
   }
 
@@ -101,6 +103,8 @@ final class MemledgerMemoryManager extends UnifiedMemoryManager
   @Override
   public void init(PluginContext context, Map<String, String> extraConf) {
     restarts.connect(context);
+    CommitGate.install(
+        SparkEnv.get(), () -> tasks.currentPermit().ifPresent(RestartPermit::beginCommit));
     reporter.start(context);
     LedgerGauges.register(context.metricRegistry(), this::metrics);
     LedgerGauges.registerProcess(
@@ -115,6 +119,7 @@ final class MemledgerMemoryManager extends UnifiedMemoryManager
   @Override
   public void shutdown() {
     watcher.stop();
+    restarts.stop();
     reporter.close();
     lastMetrics = metrics();
     ledger.close();
@@ -122,7 +127,6 @@ final class MemledgerMemoryManager extends UnifiedMemoryManager
 
   @Override
   public synchronized boolean acquireStorageMemory(BlockId block, long bytes, MemoryMode mode) {
-    tasks.requireNotSteppedAside();
     BlockId outer = asking;
     asking = block;
     try {

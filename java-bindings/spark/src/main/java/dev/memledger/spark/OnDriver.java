@@ -1,6 +1,10 @@
 package dev.memledger.spark;
 
 import dev.memledger.spark.report.DriverReporter;
+import dev.memledger.spark.safety.SessionHook;
+import dev.memledger.spark.safety.StageAttempt;
+import dev.memledger.spark.safety.StageJudge;
+import java.util.Arrays;
 import java.util.Map;
 import org.apache.spark.SparkContext;
 import org.apache.spark.SparkEnv;
@@ -13,6 +17,7 @@ final class OnDriver implements DriverPlugin {
   private SparkContext spark;
   private SparkEnv env;
   private FailedExecutors failedExecutors;
+  private StageJudge judge;
 
   /** Null if the plugin is optional and the library cannot load. */
   private volatile DriverReporter reporter;
@@ -22,6 +27,8 @@ final class OnDriver implements DriverPlugin {
     this.spark = spark;
     env = spark.env();
     failedExecutors = new FailedExecutors(spark);
+    judge = new StageJudge(spark, PluginSettings.restarts(env.conf()));
+    SessionHook.register(env.conf());
     // Spark 4 creates its manager after this call, and refuses to find one set.
     Runnable firstStep =
         env.memoryManager() == null ? Installer::requireLibrary : () -> Installer.install(env);
@@ -47,7 +54,12 @@ final class OnDriver implements DriverPlugin {
       switch (DriverRequest.valueOf(words[0])) {
         case INSTALLED -> failedExecutors.succeeded();
         case NOT_INSTALLED -> failedExecutors.failed(words[1]);
-        case RESTART_TASK -> Attempt.parse(words[1]).kill(spark, Restarts.REASON);
+        case RESTART_TASK ->
+            spark.killTaskAttempt(Long.parseLong(words[1]), false, Restarts.REASON);
+        case JUDGE_STAGE -> {
+          StageAttempt attempt = StageAttempt.parse(Arrays.copyOfRange(words, 1, words.length));
+          return judge.obstacle(attempt).orElse("");
+        }
       }
     } else if (reporter != null) {
       reporter.receive(message);

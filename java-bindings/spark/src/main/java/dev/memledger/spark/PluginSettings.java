@@ -1,5 +1,6 @@
 package dev.memledger.spark;
 
+import dev.memledger.spark.safety.RestartSetting;
 import java.util.HashMap;
 import java.util.Map;
 import org.apache.spark.SparkConf;
@@ -31,6 +32,11 @@ final class PluginSettings {
   /** Read here, because it matters just when the library cannot load. */
   static boolean isOptional(SparkConf conf) {
     return is(conf, OPTIONAL, "true");
+  }
+
+  /** Read here, because only the plugin restarts tasks, and a job may override it. */
+  static RestartSetting restarts(SparkConf conf) {
+    return RestartSetting.parse(forLedger(conf).getOrDefault(RestartSetting.KEY, "safe"));
   }
 
   private static boolean is(SparkConf conf, String key, String value) {

@@ -1,8 +1,15 @@
 package dev.memledger.spark;
 
+import dev.memledger.spark.safety.RecentAttempts;
+import dev.memledger.spark.safety.StageAttempt;
 import java.io.IOException;
+import java.util.Optional;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
+import java.util.function.BooleanSupplier;
 import java.util.stream.Stream;
 import org.apache.spark.BarrierTaskContext;
 import org.apache.spark.TaskContext;
@@ -10,14 +17,7 @@ import org.apache.spark.api.plugin.PluginContext;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
-/**
- * Has Spark run a task again that steps aside. Spark does that for a killed task, and counts no
- * failure.
- *
- * <p>Throwing {@code TaskKilledException} is not enough: Spark's file writers wrap it in another
- * exception, and a job's own code may swallow it. So the driver is asked for a real kill, after
- * which the task counts as killed whether it returns or throws any exception.
- */
+/** An executor's two questions to the driver: may a task be restarted, and will it do so now. */
 final class Restarts {
   /** The UI counts killed tasks by this text. */
   static final String REASON = "stepped aside to leave its memory to an older task";
@@ -25,39 +25,75 @@ final class Restarts {
   private static final Logger LOG = LoggerFactory.getLogger(MemledgerPlugin.class);
   private static final long DRIVER_PATIENCE_NANOS = TimeUnit.SECONDS.toNanos(10);
 
-  private volatile PluginContext plugin;
+  /** Tasks start without waiting for the driver's verdict. */
+  private final ExecutorService asker =
+      Executors.newSingleThreadExecutor(Daemons.named("memledger-restarts"));
 
-  /**
-   * False where a second attempt is refused or restarts other tasks too: in a barrier stage, in a
-   * continuous query, and in the stages of a real-time query, which run together.
-   */
-  static boolean canRestart(TaskContext task) {
-    return !(task instanceof BarrierTaskContext)
-        && Stream.of("__is_continuous_processing", "streaming.concurrent.stages.enabled")
-            .noneMatch(property -> Boolean.parseBoolean(task.getLocalProperty(property)));
-  }
+  private final RecentAttempts<CompletableFuture<Optional<String>>> verdicts =
+      new RecentAttempts<>(attempt -> CompletableFuture.supplyAsync(() -> ask(attempt), asker));
+
+  private volatile PluginContext plugin;
 
   void connect(PluginContext context) {
     plugin = context;
   }
 
-  /** Returns once {@code task} has been killed. */
+  void stop() {
+    asker.shutdownNow();
+  }
+
+  /** Completes with the reason why {@code task} may not be restarted, or empty if it may. */
+  CompletableFuture<Optional<String>> obstacle(TaskContext task) {
+    if (asker.isShutdown() || runsOnlyWithOthers(task)) {
+      return CompletableFuture.completedFuture(Optional.of("Spark cannot run it again by itself"));
+    }
+    return verdicts.get(StageAttempt.of(task));
+  }
+
+  /** True in a barrier stage, in a continuous query, and in the stages of a real-time query. */
+  private static boolean runsOnlyWithOthers(TaskContext task) {
+    return task instanceof BarrierTaskContext
+        || Stream.of("__is_continuous_processing", "streaming.concurrent.stages.enabled")
+            .anyMatch(property -> Boolean.parseBoolean(task.getLocalProperty(property)));
+  }
+
+  private Optional<String> ask(StageAttempt attempt) {
+    try {
+      String obstacle = (String) plugin.ask(DriverRequest.JUDGE_STAGE.message(attempt.words()));
+      return obstacle.isEmpty() ? Optional.empty() : Optional.of(obstacle);
+    } catch (Exception e) {
+      return Optional.of("the driver could not be asked about its stage: " + e);
+    }
+  }
+
+  /**
+   * Returns once {@code task} has been killed. Spark runs a killed task again, and counts no
+   * failure.
+   *
+   * <p>Throwing {@code TaskKilledException} is not enough, because Spark's file writers wrap it in
+   * another exception. After the driver's kill the task counts as killed however it ends.
+   */
   void restart(TaskContext task) {
     if (task.isInterrupted()) {
       return;
     }
     try {
-      plugin.send(DriverRequest.RESTART_TASK.message(Attempt.of(task).text()));
-      long start = System.nanoTime();
-      while (!task.isInterrupted() && System.nanoTime() - start < DRIVER_PATIENCE_NANOS) {
-        LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(1));
-      }
+      plugin.send(DriverRequest.RESTART_TASK.message(Long.toString(task.taskAttemptId())));
+      awaitDriver(task::isInterrupted);
     } catch (IOException | IllegalStateException e) {
       LOG.warn("Could not ask the driver to restart task {}", task.taskAttemptId(), e);
     }
     if (!task.isInterrupted()) {
-      // The older task cannot wait longer. A wrapped exception may now count as one failure.
+      // It can no longer succeed. A wrapped exception may now count as one failure.
       task.markInterrupted(REASON);
+    }
+  }
+
+  /** Waits until the driver has done something, but not for long: other tasks need the memory. */
+  static void awaitDriver(BooleanSupplier isDone) {
+    long start = System.nanoTime();
+    while (!isDone.getAsBoolean() && System.nanoTime() - start < DRIVER_PATIENCE_NANOS) {
+      LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(1));
     }
   }
 }

@@ -36,13 +36,11 @@ final class RunningTask {
   private final long id;
   private final Shared shared;
   private final OpenLedger ledger;
+  private final RestartPermit permit;
   private final SpillBridge bridge;
 
   /** Empty under Spark's sharing, where a short grant stays short. */
   private final Map<MemoryMode, LastResort> lastResorts = new EnumMap<>(MemoryMode.class);
-
-  /** Null unless the task has stepped aside. */
-  private volatile UnfinishedBlocks leftBehind;
 
   // Guarded by this.
   private boolean interruptedOrEnded;
@@ -52,17 +50,20 @@ final class RunningTask {
     this.id = context.taskAttemptId();
     this.shared = shared;
     this.ledger = shared.ledger();
+    this.permit = RestartPermit.open(context, ledger, shared.restarts());
     this.bridge = new SpillBridge(context, ledger, this::sparkConsumers);
   }
 
   static RunningTask start(TaskContext context, Shared shared) {
     RunningTask task = new RunningTask(context, shared);
-    shared.ledger().run(open -> open.openTask(task.id, Restarts.canRestart(context)));
     if (shared.elastic()) {
       Arrays.stream(MemoryMode.values()).forEach(task::addLastResort);
     }
-    shared.reporter().taskStarted(context, task::sparkConsumers);
-    context.addTaskFailureListener((TaskFailureListener) (failed, why) -> task.restartIfAside());
+    shared.reporter().taskStarted(context, task::sparkConsumers, task.permit::obstacle);
+    // An engine that was told to step aside throws whatever it likes. Listeners run last to first,
+    // so the reporter's then finds the task killed.
+    context.addTaskFailureListener(
+        (TaskFailureListener) (failed, why) -> task.permit.restartIfAside());
     return task;
   }
 
@@ -72,9 +73,17 @@ final class RunningTask {
             context.taskMemoryManager(),
             mode,
             bytes -> acquireRequired(bytes, mode),
-            () -> ledger.get(open -> open.taskShare(id, Modes.ofLedger(mode)), 0L));
+            () -> share(mode));
     lastResorts.put(mode, lastResort);
     lastResort.register();
+  }
+
+  RestartPermit permit() {
+    return permit;
+  }
+
+  private long share(MemoryMode mode) {
+    return ledger.get(open -> open.taskShare(id, Modes.ofLedger(mode)), 0L);
   }
 
   private List<MemoryConsumer> sparkConsumers() {
@@ -85,6 +94,9 @@ final class RunningTask {
   long answer(long bytes, MemoryMode mode, LongSupplier ordinary) {
     bridge.noteRequest();
     LastResort lastResort = lastResorts.get(mode);
+    if (lastResort != null && permit.isPending() && wouldBorrow(bytes, mode)) {
+      permit.awaitVerdict();
+    }
     long granted = 0;
     try {
       granted = lastResort == null ? ordinary.getAsLong() : lastResort.answer(bytes, ordinary);
@@ -96,6 +108,10 @@ final class RunningTask {
     }
   }
 
+  private boolean wouldBorrow(long bytes, MemoryMode mode) {
+    return bytes > share(mode) - ledger.get(open -> figures(open, mode).used(), 0L);
+  }
+
   void released(long bytes, MemoryMode mode) {
     LastResort lastResort = lastResorts.get(mode);
     if (lastResort != null) {
@@ -103,14 +119,8 @@ final class RunningTask {
     }
   }
 
-  /** A job's code may catch the exception, and would then cache the rows that it had so far. */
-  void requireNotSteppedAside() {
-    if (leftBehind != null) {
-      context.killTaskIfInterrupted();
-    }
-  }
-
   private boolean acquireRequired(long bytes, MemoryMode mode) {
+    permit.awaitVerdict();
     try {
       return ledger.get(open -> open.acquireRequiredMemory(bytes, id, Modes.ofLedger(mode)), false);
     } catch (TaskCancelledException | StepAsideException e) {
@@ -122,22 +132,10 @@ final class RunningTask {
   private RuntimeException asKill(RuntimeException cause) {
     if (cause instanceof StepAsideException) {
       LOG.info("{}", cause.getMessage());
-      if (leftBehind == null) {
-        leftBehind = new UnfinishedBlocks(id);
-      }
-      shared.restarts().restart(context);
+      permit.restartIfAside();
     }
     context.killTaskIfInterrupted();
     return cause;
-  }
-
-  /** An engine that was told to step aside throws whatever it likes. */
-  private void restartIfAside() {
-    for (MemoryMode mode : MemoryMode.values()) {
-      if (ledger.get(open -> figures(open, mode).steppedAside(), false)) {
-        shared.restarts().restart(context);
-      }
-    }
   }
 
   void spillSparkConsumers(MemoryMode mode, long bytes, Duration timeout)
@@ -162,12 +160,10 @@ final class RunningTask {
     synchronized (this) {
       interruptedOrEnded = true;
     }
+    permit.end();
     shared.reporter().taskEnding(id);
     long freed = ledger.get(this::retire, 0L);
     shared.reporter().taskEnded(id);
-    if (leftBehind != null) {
-      leftBehind.discard();
-    }
     return freed;
   }
 

@@ -5,6 +5,7 @@ import dev.memledger.TaskSpiller;
 import java.time.Duration;
 import java.time.temporal.ChronoUnit;
 import java.util.Map;
+import java.util.Optional;
 import java.util.concurrent.ConcurrentHashMap;
 import org.apache.spark.TaskContext;
 
@@ -49,13 +50,11 @@ final class RunningTasks implements TaskSpiller {
     }
   }
 
-  /** Throws if this thread's task has stepped aside. */
-  void requireNotSteppedAside() {
-    TaskContext context = TaskContext.get();
-    RunningTask task = context == null ? null : running.get(context.taskAttemptId());
-    if (task != null) {
-      task.requireNotSteppedAside();
-    }
+  /** Returns the permit of this thread's task, if it has one. */
+  Optional<RestartPermit> currentPermit() {
+    return Optional.ofNullable(TaskContext.get())
+        .map(context -> find(context.taskAttemptId()))
+        .map(RunningTask::permit);
   }
 
   /** Ends a task in the ledger and returns what it still held, which Spark reports as a leak. */

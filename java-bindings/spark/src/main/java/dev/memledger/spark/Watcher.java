@@ -17,7 +17,7 @@ final class Watcher {
   private final RunningTasks tasks;
   private final UnmanagedMemory unmanaged;
   private final ScheduledExecutorService thread =
-      Executors.newSingleThreadScheduledExecutor(Watcher::newThread);
+      Executors.newSingleThreadScheduledExecutor(Daemons.named("memledger-watcher"));
 
   private long waitsSeen;
 
@@ -57,11 +57,5 @@ final class Watcher {
         open.waiters(mode).forEach(waiter -> LOG.info("{}", waiter.text()));
       }
     }
-  }
-
-  private static Thread newThread(Runnable work) {
-    Thread thread = new Thread(work, "memledger-watcher");
-    thread.setDaemon(true);
-    return thread;
   }
 }

@@ -38,7 +38,7 @@ class SpeculationTest {
   @Test
   void restartsAndSpeculativeCopiesWriteEachRowOnce() {
     SparkConf conf =
-        Clusters.withPlugin(startCluster(), directory)
+        CrowdedJoin.allowRestarts(Clusters.withPlugin(startCluster(), directory))
             .set("spark.speculation", "true")
             .set("spark.speculation.interval", "10ms")
             .set("spark.speculation.quantile", "0")

@@ -58,12 +58,18 @@ public final class ExecutorReporter {
         });
   }
 
-  /** Follows a task. {@code consumers} is called only under the monitor of the task's manager. */
-  public void taskStarted(TaskContext task, Supplier<List<MemoryConsumer>> consumers) {
+  /**
+   * Follows a task. {@code consumers} is called only under the monitor of the task's manager, and
+   * {@code obstacle} says why the task may not be restarted.
+   */
+  public void taskStarted(
+      TaskContext task,
+      Supplier<List<MemoryConsumer>> consumers,
+      Supplier<Optional<String>> obstacle) {
     harmless.run(
         "label a task",
         () -> {
-          WatchedTask watched = new WatchedTask(task, ledger, consumers, timer != null);
+          WatchedTask watched = new WatchedTask(task, ledger, consumers, obstacle, timer != null);
           tasks.put(task.taskAttemptId(), watched);
           task.addTaskFailureListener((TaskFailureListener) (it, why) -> explain(watched, why));
           watched.label();

@@ -48,6 +48,7 @@ final class WatchedTask {
   private final boolean recorded;
 
   private final Supplier<List<MemoryConsumer>> consumers;
+  private final Supplier<Optional<String>> obstacle;
 
   // All guarded by this. Whoever also holds the task manager's monitor has taken that first.
   private final Map<MemoryConsumer, OperatorKind> kinds = new WeakHashMap<>();
@@ -64,11 +65,13 @@ final class WatchedTask {
       TaskContext context,
       MemoryManager ledger,
       Supplier<List<MemoryConsumer>> consumers,
+      Supplier<Optional<String>> obstacle,
       boolean recorded) {
     this.recorded = recorded;
     this.context = context;
     this.ledger = ledger;
     this.consumers = consumers;
+    this.obstacle = obstacle;
   }
 
   void label() {
@@ -193,7 +196,17 @@ final class WatchedTask {
       // Hash joins and native engines throw what they like after a short grant.
       fault = isShort && !recovered ? Fault.POOL : Fault.UNKNOWN;
     }
-    return ledger.recorder().explainFailure(context.taskAttemptId(), fault, failure.toString());
+    String noRestart =
+        obstacle
+            .get()
+            .filter(reason -> fault == Fault.POOL)
+            .map(
+                reason -> "\nThe task could neither borrow nor step aside, because " + reason + ".")
+            .orElse("");
+    return ledger
+        .recorder()
+        .explainFailure(context.taskAttemptId(), fault, failure.toString())
+        .map(text -> text + noRestart);
   }
 
   private static boolean isRefusal(Throwable cause) {

@@ -1,0 +1,169 @@
+package dev.memledger.spark.safety;
+
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Optional;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.LockSupport;
+import org.apache.spark.ShuffleDependency;
+import org.apache.spark.SparkContext;
+import org.apache.spark.rdd.RDD;
+import org.apache.spark.scheduler.ResultStage;
+import org.apache.spark.scheduler.ShuffleMapStage;
+import org.apache.spark.scheduler.Stage;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+import scala.Option;
+
+/**
+ * Says whether the tasks of a running stage may be killed and run again.
+ *
+ * <p>They may if the stage belongs to a SQL query and runs only {@link KnownCode}. With {@link
+ * RestartSetting#ALL} the job's owner vouches for its other code. But that code may take a kill for
+ * the end of its rows, so it is still not restarted where Spark would keep a killed attempt's
+ * output.
+ *
+ * <p>A listener could not tell: its events come late or are dropped, and show no functions.
+ */
+public final class StageJudge {
+  private static final Logger LOG = LoggerFactory.getLogger("dev.memledger.spark.MemledgerPlugin");
+
+  private final SparkContext spark;
+  private final RestartSetting ofApplication;
+  private final RecentAttempts<Optional<String>> verdicts = new RecentAttempts<>(this::judge);
+
+  /** {@code ofApplication} applies to jobs that have no setting of their own. */
+  public StageJudge(SparkContext spark, RestartSetting ofApplication) {
+    this.spark = spark;
+    this.ofApplication = ofApplication;
+  }
+
+  /** Returns why the attempt's tasks may not be restarted. Empty if they may. */
+  public Optional<String> obstacle(StageAttempt attempt) {
+    return verdicts.get(attempt);
+  }
+
+  private Optional<String> judge(StageAttempt attempt) {
+    String reason;
+    try {
+      check(attempt);
+      return Optional.empty();
+    } catch (Obstacle obstacle) {
+      reason = obstacle.getMessage();
+    } catch (IOException
+        | ReflectiveOperationException
+        | RuntimeException
+        | LinkageError
+        | StackOverflowError e) {
+      LOG.debug("Could not read stage {}", attempt.stage(), e);
+      reason = "its stage could not be read: " + e;
+    }
+    LOG.debug("No task of stage {} may be restarted, because {}", attempt.stage(), reason);
+    return Optional.of(reason);
+  }
+
+  private void check(StageAttempt attempt) throws IOException, ReflectiveOperationException {
+    RestartSetting setting = settingOf(attempt);
+    if (setting == RestartSetting.NONE) {
+      throw new Obstacle(RestartSetting.KEY + " is none");
+    }
+    Stage stage = liveStage(attempt.stage());
+    checkCaches(stage);
+    if (setting == RestartSetting.SAFE) {
+      checkCode(stage, attempt);
+    } else if (keepsOutputOfKilledTasks(stage)) {
+      try {
+        checkCode(stage, attempt);
+      } catch (Obstacle obstacle) {
+        throw new Obstacle(
+            "Spark would keep the output of a killed attempt, and " + obstacle.getMessage());
+      }
+    }
+  }
+
+  private RestartSetting settingOf(StageAttempt attempt) {
+    try {
+      return attempt.setting() == null ? ofApplication : RestartSetting.parse(attempt.setting());
+    } catch (IllegalArgumentException e) {
+      LOG.error("No task of stage {} will be restarted: {}", attempt.stage(), e.getMessage());
+      throw new Obstacle(e.getMessage());
+    }
+  }
+
+  /**
+   * The table is the scheduler's thread's, and may hide a stage for the moment in which it grows.
+   */
+  private Stage liveStage(int id) {
+    Option<Stage> stage = spark.dagScheduler().stageIdToStage().get(id);
+    if (stage.isEmpty()) {
+      LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(1));
+      stage = spark.dagScheduler().stageIdToStage().get(id);
+    }
+    if (stage.isEmpty()) {
+      throw new Obstacle("its stage has ended");
+    }
+    return stage.get();
+  }
+
+  private static void checkCode(Stage stage, StageAttempt attempt)
+      throws IOException, ReflectiveOperationException {
+    if (attempt.stream() != null) {
+      throw new Obstacle("it belongs to a streaming query");
+    }
+    if (attempt.execution() == null) {
+      throw new Obstacle("it belongs to an RDD job, and to no SQL query");
+    }
+    Query query =
+        Query.running(Long.parseLong(attempt.execution()))
+            .orElseThrow(() -> new Obstacle("its SQL query has ended"));
+    Inspection inspection = new Inspection();
+    inspection.inspect(
+        stage instanceof ResultStage last ? last.func() : ((ShuffleMapStage) stage).shuffleDep());
+    inspection.inspect(stage.rdd());
+
+    // Generated code and engines' native plans are opaque, so the operators stand in for them.
+    List<Object> operators = query.ownersOf(inspection.accumulators());
+    if (operators.stream().filter(Query::generatesCode).count() < inspection.generatedClasses()) {
+      throw new Obstacle("its stage runs generated code from outside its SQL query");
+    }
+    for (Object operator : operators) {
+      inspection.inspect(operator);
+    }
+  }
+
+  /**
+   * A cached or checkpointed partition outlives the attempt that made it, and the next one reads it
+   * back. It must therefore be whole, and must not have counted anything on the way, because Spark
+   * drops a killed attempt's accumulators.
+   */
+  private static void checkCaches(Stage stage) throws IOException {
+    List<Object> rdds = new ArrayList<>(Scala.list(Scala.get(stage.rdd(), "getNarrowAncestors")));
+    rdds.add(stage.rdd());
+    Inspection inspection = new Inspection();
+    for (Object each : rdds) {
+      RDD<?> rdd = (RDD<?>) each;
+      if (rdd.getStorageLevel().isValid() || rdd.checkpointData().isDefined()) {
+        try {
+          inspection.inspect(rdd);
+        } catch (Obstacle obstacle) {
+          throw new Obstacle("it may fill a cache or a checkpoint, and " + obstacle.getMessage());
+        }
+      }
+    }
+    if (inspection.observes()) {
+      throw new Obstacle("it may fill a cache or a checkpoint with rows that the query observes");
+    }
+  }
+
+  /** Normally each attempt has shuffle files of its own, and must ask before it commits a file. */
+  private boolean keepsOutputOfKilledTasks(Stage stage) {
+    if (stage instanceof ShuffleMapStage mapStage) {
+      ShuffleDependency<?, ?, ?> shuffle = mapStage.shuffleDep();
+      return shuffle.shuffleMergeAllowed()
+          || !KnownCode.has(shuffle.shuffleHandle().getClass())
+          || spark.conf().getBoolean("spark.shuffle.useOldFetchProtocol", false);
+    }
+    return !spark.conf().getBoolean("spark.hadoop.outputCommitCoordination.enabled", true);
+  }
+}
