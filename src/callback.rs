@@ -56,6 +56,11 @@ pub(crate) fn outermost() -> Option<Id> {
     NESTING.with(Cell::get).outermost
 }
 
+/// Whether the callback that this thread is in was called from inside another.
+pub(crate) fn is_nested() -> bool {
+    NESTING.with(Cell::get).depth > 1
+}
+
 /// A number that no other live thread has. Unlike a `ThreadId` it costs a foreign thread nothing.
 pub(crate) fn this_thread() -> usize {
     NESTING.with(|cell| std::ptr::from_ref(cell).addr())

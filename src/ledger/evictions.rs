@@ -35,6 +35,10 @@ pub(super) struct Running {
     pub freed: u64,
     /// Whether another thread's request has run meanwhile, and may have taken free bytes.
     pub overlapped: bool,
+    /// What storage will hold once the bytes asked for have gone.
+    target: u64,
+    /// Whether storage has been down to that, through any thread's releases.
+    pub reached_target: bool,
 }
 
 impl Evictions {
@@ -51,7 +55,7 @@ impl Evictions {
         self.running.iter().any(|running| running.thread != callback::this_thread())
     }
 
-    pub fn begin(&mut self, for_execution: u64, request: u64, freed_before: u64) {
+    pub fn begin(&mut self, for_execution: u64, request: u64, freed_before: u64, target: u64) {
         let (thread, overlapped) = (callback::this_thread(), self.any_on_other_threads());
         self.running.push(Running {
             thread,
@@ -60,7 +64,14 @@ impl Evictions {
             freed_before,
             freed: 0,
             overlapped,
+            target,
+            reached_target: false,
         });
+    }
+
+    /// The target of this thread's innermost eviction.
+    pub fn target(&self) -> Option<u64> {
+        self.innermost().map(|index| self.running[index].target)
     }
 
     /// Ends this thread's innermost eviction.
@@ -71,7 +82,8 @@ impl Evictions {
     }
 
     /// Counts a release of storage towards the eviction that this thread is running, if any.
-    pub fn note_release(&mut self, bytes: u64) {
+    pub fn note_release(&mut self, bytes: u64, storage_used: u64) {
+        self.running.iter_mut().for_each(|it| it.reached_target |= storage_used <= it.target);
         if let Some(index) = self.innermost() {
             self.running[index].freed = self.running[index].freed.saturating_add(bytes);
         }

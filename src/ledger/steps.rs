@@ -242,8 +242,15 @@ impl Ledger {
         request: u64,
     ) -> Step {
         evicting.in_callback = true;
-        self.evictions.begin(if block.is_none() { bytes } else { 0 }, request, evicting.freed);
+        let for_execution = if block.is_none() { bytes } else { 0 };
+        let target = self.pools.storage_used().saturating_sub(bytes);
+        self.evictions.begin(for_execution, request, evicting.freed, target);
         Step::Evict { block, bytes }
+    }
+
+    /// What storage holds, and what it should hold when this thread's evictor returns.
+    pub fn eviction_progress(&self) -> Option<(u64, u64)> {
+        Some((self.pools.storage_used(), self.evictions.target()?))
     }
 
     /// Accounts for a call of the evictor. Returns whether to plan the eviction again: Spark calls
@@ -255,6 +262,6 @@ impl Ledger {
         self.wake_callback_waiters();
         evicting.freed = evicting.freed.saturating_add(done.freed);
         evicting.met_others |= done.overlapped;
-        done.overlapped && done.freed > 0
+        done.overlapped && (done.freed > 0 || done.reached_target)
     }
 }

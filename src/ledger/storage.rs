@@ -16,6 +16,8 @@ pub(crate) struct StorageRequest {
     kind: StorageKind,
     block: u64,
     bytes: u64,
+    /// Whether the evictor is yet to be called even if no bytes are missing.
+    must_evict: bool,
     waiting: Waiting,
     evicting: Evicting,
 }
@@ -23,7 +25,12 @@ pub(crate) struct StorageRequest {
 impl StorageRequest {
     pub fn new(kind: StorageKind, block: u64, bytes: u64) -> StorageRequest {
         let (waiting, evicting) = (Waiting::new(None), Evicting::default());
-        StorageRequest { kind, block, bytes, waiting, evicting }
+        StorageRequest { kind, block, bytes, must_evict: false, waiting, evicting }
+    }
+
+    /// For a block store, which can run out of records before it runs out of bytes.
+    pub fn evicting_anyway(self) -> StorageRequest {
+        StorageRequest { must_evict: true, ..self }
     }
 
     fn who(&self) -> Who {
@@ -39,7 +46,7 @@ impl StorageRequest {
 
     fn make_room(&mut self, ledger: &mut Ledger) -> Result<Step> {
         let others = ledger.evictions.meet_others();
-        if !self.pools(ledger).covers_storage(self.bytes, others) {
+        if self.must_evict || !self.pools(ledger).covers_storage(self.bytes, others) {
             ledger.recall_under_pressure();
             self.evicting.met_others |= ledger.evictions.any_on_other_threads();
             if self.await_turn(ledger) {
@@ -50,8 +57,9 @@ impl StorageRequest {
             return Err(self.refuse(ledger));
         }
         ledger.pools.borrow_for_storage(ledger.pools.borrowable_for_storage(self.bytes, others));
+        let must_evict = std::mem::take(&mut self.must_evict);
         match self.pools(ledger).storage_eviction(self.kind, self.bytes, others) {
-            bytes @ 1.. if ledger.host.evictor => {
+            bytes if (bytes > 0 || must_evict) && ledger.host.evictor => {
                 Ok(ledger.begin_eviction(&mut self.evicting, Some(self.block), bytes, self.bytes))
             }
             _ => self.conclude(ledger),
@@ -85,7 +93,7 @@ impl StorageRequest {
     }
 
     #[cold]
-    fn refuse(&self, ledger: &mut Ledger) -> Error {
+    pub fn refuse(&self, ledger: &mut Ledger) -> Error {
         let exact = ledger.recall_leases();
         let (pools, others) = (self.pools(ledger), ledger.evictions.meet_others());
         let shortfall = Shortfall {
@@ -172,7 +180,7 @@ impl Ledger {
     pub fn release_storage(&mut self, kind: StorageKind, bytes: u64) -> u64 {
         self.close_storage_lease();
         let released = self.pools.release_storage(kind, bytes);
-        self.evictions.note_release(released);
+        self.evictions.note_release(released, self.pools.storage_used());
         self.storage_swap_credit = self.storage_swap_credit.saturating_add(released);
         // With a host's lock the pool may not shrink here. The next execution request repays.
         if self.pools.overdraft() > 0 && !self.host.storage_lock {

@@ -7,6 +7,7 @@ use crate::fast_path::Key;
 use crate::ledger::StorageRequest;
 use crate::mode::{Mode, Policy};
 use crate::policy::StorageKind;
+use crate::sync::lock_busy;
 
 impl Manager {
     /// Books `bytes` of storage for `block`, borrowing from execution and then evicting if need be.
@@ -54,6 +55,19 @@ impl Manager {
         Ok(())
     }
 
+    /// What storage holds, and what it should hold when this thread's evictor returns.
+    ///
+    /// It wakes no waiter and so runs none of the host's code. A store calls it under its own lock.
+    pub(crate) fn eviction_progress(&self, mode: Mode) -> Option<(u64, u64)> {
+        lock_busy(&self.0.state).ledger(mode).eviction_progress()
+    }
+
+    /// Records and explains the refusal of a block that its store has no record for.
+    pub(crate) fn refuse_block(&self, mode: Mode, block: u64, bytes: u64) -> Error {
+        let request = StorageRequest::new(StorageKind::Block, block, bytes);
+        self.lock().map_or_else(|closed| closed, |mut state| request.refuse(state.ledger(mode)))
+    }
+
     /// The slow path of a storage request. It calls `asleep` with `true` before it waits for other
     /// threads' evictions or for the host's storage lock, and with `false` after.
     pub(crate) fn acquire_stored(
@@ -62,6 +76,28 @@ impl Manager {
         mode: Mode,
         block: u64,
         bytes: u64,
+        asleep: Option<&dyn Fn(bool)>,
+    ) -> Result<()> {
+        self.request_storage(mode, &|| StorageRequest::new(kind, block, bytes), asleep)
+    }
+
+    /// Like `acquire_stored`, and calls the evictor even if no bytes are missing.
+    pub(crate) fn acquire_evicting(
+        &self,
+        kind: StorageKind,
+        mode: Mode,
+        block: u64,
+        bytes: u64,
+        asleep: Option<&dyn Fn(bool)>,
+    ) -> Result<()> {
+        let request = || StorageRequest::new(kind, block, bytes).evicting_anyway();
+        self.request_storage(mode, &request, asleep)
+    }
+
+    fn request_storage(
+        &self,
+        mode: Mode,
+        request: &impl Fn() -> StorageRequest,
         asleep: Option<&dyn Fn(bool)>,
     ) -> Result<()> {
         let mut state = self.lock()?;
@@ -77,10 +113,10 @@ impl Manager {
             asleep(true);
             return holding(&lock, || {
                 asleep(false);
-                self.acquire_stored(kind, mode, block, bytes, None)
+                self.request_storage(mode, request, None)
             });
         }
-        let progress = self.start(&mut state, mode, StorageRequest::new(kind, block, bytes));
+        let progress = self.start(&mut state, mode, request());
         drop(state);
         progress?.wait_noting(asleep.unwrap_or(&|_| {})).map(drop)
     }
