@@ -988,6 +988,7 @@ mm_status mm_release_all_storage(mm_handle mm);
  *
  * `evicted` and `user_data` may be NULL. If `evicted` fails, its block stays and the request fails.
  * Later requests try the other blocks first, and fail for that block only if no other can go.
+ * Calls for one id never overlap, and come in the order in which its blocks were stored.
  */
 mm_status mm_store_new(mm_handle mm,
                        mm_block_fn evicted,
@@ -1019,7 +1020,8 @@ mm_status mm_store_put_if_absent(mm_handle store,
 /**
  * Like mm_store_put, but takes the place of a block that is present, and its storage too unless
  * it is pinned. Readers find the old block or the new one, and never neither. `evicted` is not
- * called for the old block. After any answer but MM_OK the old block is still there.
+ * called for the old block. After any answer but MM_OK the old block is still there. Only
+ * another request, which finds too few other blocks, can evict it meanwhile.
  */
 mm_status mm_store_replace(mm_handle store,
                            uint64_t block,

@@ -235,6 +235,67 @@ fn an_eviction_against_a_pin() {
     });
 }
 
+/// A store that is full of blocks 1 and 2.
+fn full_store(manager: &Manager) -> Store {
+    let store = Store::new(manager).unwrap();
+    (1..=2).for_each(|block| store.put(block, 0, &[1; 600]).unwrap());
+    store
+}
+
+#[test]
+fn a_put_of_the_whole_pool_against_a_removal_or_another_write() {
+    let calls: [fn(&Store); 3] = [
+        |store| _ = store.remove(1).unwrap(),
+        |store| store.replace(1, 0, &[2; 100]).unwrap(),
+        |store| store.put(4, 0, &[2; 100]).unwrap(),
+    ];
+    for call in calls {
+        model(move |manager| {
+            let store = full_store(&manager);
+            let other = store.clone();
+            let caller = thread::spawn(move || call(&other));
+            store.put(3, 0, &[3; 1200]).unwrap();
+            caller.join().unwrap();
+            assert_eq!(used(&manager, Pool::Storage), store.figures().unwrap().bytes);
+        });
+    }
+}
+
+#[test]
+fn a_growing_replacement_against_another() {
+    for block in [1, 2] {
+        model(move |manager| {
+            let store = full_store(&manager);
+            let other = store.clone();
+            let writer = thread::spawn(move || other.replace(block, 0, &[2; 900]).unwrap());
+            store.replace(1, 0, &[3; 900]).unwrap();
+            writer.join().unwrap();
+            assert_eq!(used(&manager, Pool::Storage), 900);
+        });
+    }
+}
+
+#[test]
+fn a_listeners_call_against_the_eviction_of_a_later_version() {
+    model(|manager| {
+        let on_disk = Arc::new(AtomicU32::new(0));
+        let disk = on_disk.clone();
+        let store = Store::with_listener(&manager, move |block| {
+            let version = block.bytes().unwrap()[0].into();
+            assert!(block.id() != 1 || disk.swap(version, SeqCst) < version);
+            Ok(())
+        });
+        let store = store.unwrap();
+        store.put(1, 0, &[1; 400]).unwrap();
+        let other = store.clone();
+        let writer = thread::spawn(move || other.put(2, 0, &[0; 900]).unwrap());
+        store.replace(1, 0, &[2; 400]).unwrap();
+        store.put(3, 0, &[0; 801]).unwrap();
+        writer.join().unwrap();
+        assert_eq!(on_disk.load(SeqCst), 2);
+    });
+}
+
 #[test]
 fn a_spill_against_a_free() {
     model(|manager| {

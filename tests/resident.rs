@@ -110,6 +110,33 @@ fn a_store_of_tiny_blocks_takes_twice_its_pool_and_says_so() {
     });
 }
 
+/// Puts a million blocks that are smaller than their records into a pool of 16 MiB.
+fn grows_by_less_than(mebibytes: usize, put: fn(&Store, u64) -> memledger::Result<()>) {
+    let store = Store::new(&manager(16 * MIB, "")).unwrap();
+    let start = status_bytes("VmRSS");
+    (0..1_000_000).for_each(|block| put(&store, block).unwrap());
+    let grown = (status_bytes("VmHWM") - start) / MIB;
+    println!("the process grew by {grown} MiB at most; {}", store.figures().unwrap());
+    assert!(grown < mebibytes);
+}
+
+#[test]
+fn the_records_of_empty_blocks_are_bounded_by_the_pool() {
+    alone(|| grows_by_less_than(28, |store, block| store.put(block, 0, &[])));
+}
+
+#[test]
+fn the_records_of_blocks_of_a_few_bytes_are_bounded_by_the_pool() {
+    alone(|| grows_by_less_than(28, |store, block| store.put(block, 0, &[1; 8])));
+}
+
+#[test]
+fn the_records_of_objects_of_no_size_are_bounded_by_the_pool() {
+    alone(|| {
+        grows_by_less_than(28, |store, block| store.put_object(Mode::OffHeap, block, 0, (), 0))
+    });
+}
+
 const ELASTIC_IN_400_MIB: &str =
     "spark.memledger.sharing elastic\nspark.memledger.processLimit 400m";
 

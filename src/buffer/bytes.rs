@@ -25,23 +25,28 @@ use crate::error::{Error, Result};
 
 /// Hears about a heap's shared bytes, with no lock of the heap's held.
 pub(crate) trait Owner: Send + Sync {
-    /// The last reference to `len` shared bytes was dropped, and their memory has been freed.
+    /// The last reference to `len` shared bytes was dropped. Their memory has been freed, unless
+    /// it is held.
     fn freed(&self, len: usize);
 
     /// The watched bytes at `address` have one reference left.
     fn unshared(&self, address: usize);
+
+    /// A reference was dropped, and the heap is worth draining.
+    fn fragmented(&self);
 }
 
 struct Header {
     /// The number of references, and [`WATCHED`].
     references: AtomicU32,
-    /// The length of short bytes, or [`LONG`].
-    len: u32,
+    /// The length of short bytes. For long ones, [`LONG`] plus the number of their memory's holders
+    /// beyond the first. All references together are one holder, and each [`HeldBytes`] is another.
+    len: AtomicU32,
 }
 
 const HEADER: usize = size_of::<Header>();
 const WATCHED: u32 = 1 << 31;
-const LONG: u32 = u32::MAX;
+const LONG: u32 = 1 << 31;
 
 /// Beyond this, reading the header and the first bytes would touch cache lines that are far apart.
 const LONGEST_SHORT: usize = 128;
@@ -130,7 +135,7 @@ impl<O: Owner> Bytes<O> {
                 len = LONG;
             }
             let header = start.add(Layout::of(self.len).header).cast();
-            header.write(Header { references: AtomicU32::new(1), len });
+            header.write(Header { references: AtomicU32::new(1), len: AtomicU32::new(len) });
             SharedBytes(header, PhantomData)
         }
     }
@@ -179,6 +184,14 @@ impl<O: Owner> SharedBytes<O> {
         self.header().references.fetch_update(AcqRel, Acquire, watched).is_ok()
     }
 
+    /// Keeps the memory of long bytes without counting as a reference.
+    #[inline]
+    pub fn hold(&self) -> HeldBytes<O> {
+        assert!(self.len() > LONGEST_SHORT);
+        self.header().len.fetch_add(1, Relaxed);
+        HeldBytes(ManuallyDrop::new(SharedBytes(self.0, PhantomData)))
+    }
+
     /// Moves the bytes to wherever `heap`, their own, now allocates, if this is the only reference.
     pub fn relocate(&mut self, heap: &Arc<Heap<O>>) {
         if self.references() == 1
@@ -194,7 +207,18 @@ impl<O: Owner> SharedBytes<O> {
     #[inline]
     pub fn free_quietly(self, heap: &Arc<Heap<O>>) {
         assert_eq!(self.references(), 1);
-        ManuallyDrop::into_inner(ManuallyDrop::new(self).allocation()).free_in(heap);
+        if let Some(allocation) = ManuallyDrop::new(self).stop_holding() {
+            allocation.free_in(heap);
+        }
+    }
+
+    /// Returns the memory if this was its last holder. The bytes must not be used afterwards.
+    #[inline]
+    fn stop_holding(&self) -> Option<Allocation<O>> {
+        let (allocation, holders) = (self.allocation(), &self.header().len);
+        // Only a reference can add a holder, so one that is alone stays alone.
+        let is_last = holders.load(Acquire) <= LONG || holders.fetch_sub(1, AcqRel) == LONG;
+        is_last.then(|| ManuallyDrop::into_inner(allocation))
     }
 
     fn header(&self) -> &Header {
@@ -202,7 +226,7 @@ impl<O: Owner> SharedBytes<O> {
         unsafe { self.0.as_ref() }
     }
 
-    /// Only the last reference may drop the result.
+    /// Only the last holder may drop the result.
     #[inline]
     fn allocation(&self) -> ManuallyDrop<Allocation<O>> {
         let Layout { header, size, .. } = Layout::of(self.len());
@@ -219,8 +243,8 @@ impl<O: Owner> Deref for SharedBytes<O> {
         let header = self.0.cast::<u8>();
         // SAFETY: `share` laid out the allocation so, and this reference keeps it alive.
         unsafe {
-            let (start, len) = match self.header().len {
-                LONG => (header.add(HEADER), header.sub(HEADER).cast().read()),
+            let (start, len) = match self.header().len.load(Relaxed) {
+                LONG.. => (header.add(HEADER), header.sub(HEADER).cast().read()),
                 len => (header.sub((len as usize).next_multiple_of(HEADER)), len as usize),
             };
             NonNull::slice_from_raw_parts(start, len).as_ref()
@@ -261,16 +285,52 @@ impl<O: Owner> SharedBytes<O> {
         let mut state = references.load(Acquire);
         while state & !WATCHED > 1 {
             // Taken first, because another thread may free the bytes once the count has fallen.
-            let watcher = (state == WATCHED | 2).then(|| self.allocation().heap().clone());
+            let watcher = (state == WATCHED | 2)
+                .then(|| (self.allocation().heap().clone(), self.allocation().gaps_beside()));
             let lowered = if watcher.is_some() { 1 } else { state - 1 };
             match references.compare_exchange_weak(state, lowered, AcqRel, Acquire) {
-                Ok(_) => return watcher.map_or((), |heap| heap.owner.unshared(self.address())),
+                Ok(_) => {
+                    if let Some((heap, gaps)) = watcher {
+                        heap.owner.unshared(self.address());
+                        heap.loosen(gaps);
+                        report_if_fragmented(&heap);
+                    }
+                    return;
+                }
                 Err(changed) => state = changed,
             }
         }
-        let (len, allocation) = (self.len(), ManuallyDrop::into_inner(self.allocation()));
-        let heap = allocation.heap().clone();
-        allocation.free_in(&heap);
+        let (len, heap) = (self.len(), self.allocation().heap().clone());
+        if let Some(allocation) = self.stop_holding() {
+            allocation.free_in(&heap);
+        }
         heap.owner.freed(len);
+        report_if_fragmented(&heap);
+    }
+}
+
+fn report_if_fragmented<O: Owner>(heap: &Heap<O>) {
+    if heap.is_fragmented() {
+        heap.owner.fragmented();
+    }
+}
+
+/// Long bytes that are being copied. Their references may all go meanwhile, and the heap's owner
+/// then hears that they are freed; the memory itself goes when the copy is done.
+pub(crate) struct HeldBytes<O: Owner>(ManuallyDrop<SharedBytes<O>>);
+
+impl<O: Owner> Deref for HeldBytes<O> {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl<O: Owner> Drop for HeldBytes<O> {
+    #[inline]
+    fn drop(&mut self) {
+        drop(self.0.stop_holding());
     }
 }

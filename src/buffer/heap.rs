@@ -53,6 +53,8 @@ struct Regions {
     slack: Slack,
     /// The gaps that the last draining could not remove.
     stubborn_gaps: usize,
+    /// The part of them beside allocations that have since become movable.
+    loosened_gaps: usize,
     closed: bool,
 }
 
@@ -91,9 +93,17 @@ unsafe impl<O: Send + Sync> Sync for Allocation<O> {}
 impl<O> Heap<O> {
     pub fn new(owner: O, slack: Slack) -> Arc<Heap<O>> {
         const { assert!(size_of::<Prefix<O>>() <= PREFIX) };
-        let (all, spare, usage) = Default::default();
-        let regions =
-            Regions { all, recent: 0, spare, usage, slack, stubborn_gaps: 0, closed: false };
+        let (all, recent, spare, usage, stubborn_gaps, loosened_gaps) = Default::default();
+        let regions = Regions {
+            all,
+            recent,
+            spare,
+            usage,
+            slack,
+            stubborn_gaps,
+            loosened_gaps,
+            closed: false,
+        };
         Arc::new(Heap { owner, regions: Mutex::new(regions), fragmented: AtomicBool::new(false) })
     }
 
@@ -214,6 +224,7 @@ impl<O> Heap<O> {
     pub fn begin_draining(self: &Arc<Self>) -> impl Fn(usize) -> bool + use<O> {
         let regions = &mut *self.lock();
         self.free_spare(regions);
+        regions.loosened_gaps = 0;
         let mut excess = regions.usage.gaps().saturating_sub(regions.allowed_gaps() / 2);
         let mut worst: Vec<&mut Region> = regions.all.iter_mut().map(|entry| entry.1).collect();
         let filled = |usage: Usage| usage.taken as u64 * 1024 / usage.touched.max(1) as u64;
@@ -233,7 +244,16 @@ impl<O> Heap<O> {
         regions.all.iter_mut().for_each(|(_, region)| region.draining = false);
         self.give_back_idle(regions);
         regions.stubborn_gaps = regions.usage.gaps();
-        self.fragmented.store(false, Relaxed);
+        self.fragmented.store(regions.has_too_many_gaps(), Relaxed);
+    }
+
+    /// Notes that an allocation with these gaps beside it can be moved again.
+    pub(super) fn loosen(&self, gaps: usize) {
+        let regions = &mut *self.lock();
+        regions.loosened_gaps = regions.loosened_gaps.saturating_add(gaps);
+        if regions.has_too_many_gaps() {
+            self.fragmented.store(true, Relaxed);
+        }
     }
 
     #[inline(always)]
@@ -269,9 +289,11 @@ impl Regions {
     }
 
     /// Pinned blocks cannot move. If their gaps counted, every free would start another draining.
+    /// They count again once a quarter of them can go, so a few drainings remove them all.
     fn has_too_many_gaps(&mut self) -> bool {
         let gaps = self.usage.gaps();
-        self.stubborn_gaps = self.stubborn_gaps.min(gaps);
+        let has_loosened = self.loosened_gaps > self.stubborn_gaps / 4;
+        self.stubborn_gaps = if has_loosened { 0 } else { self.stubborn_gaps.min(gaps) };
         gaps > self.allowed_gaps() && gaps - self.stubborn_gaps > self.allowed_gaps() / 4
     }
 }
@@ -302,6 +324,15 @@ impl<O> Allocation<O> {
     pub fn heap(&self) -> &Arc<Heap<O>> {
         // SAFETY: a live allocation's prefix is alive.
         unsafe { &(*prefix_of(self.start)).heap }
+    }
+
+    /// About how many bytes of gaps would go if it were moved.
+    pub fn gaps_beside(&self) -> usize {
+        // SAFETY: a live allocation's prefix is alive.
+        match unsafe { &(*prefix_of::<O>(self.start)).place } {
+            Place::Region(key) => self.heap().lock().all[*key].gaps_beside(self.start, self.size),
+            Place::Alone { .. } => 0,
+        }
     }
 
     /// Drops a large allocation's unwritten end, and says whether the rest is still large.

@@ -21,7 +21,7 @@ mod thread_number;
 use std::mem::MaybeUninit;
 use std::sync::{Arc, LazyLock};
 
-pub(crate) use bytes::{Bytes, Owner, SharedBytes};
+pub(crate) use bytes::{Bytes, HeldBytes, Owner, SharedBytes};
 pub(crate) use heap::{Heap, Slack};
 pub(crate) use mapping::page_size;
 pub(crate) use thread_number::thread_number;

@@ -136,6 +136,13 @@ impl Region {
         self.too_large = usize::MAX;
     }
 
+    /// An allocation's part of the gaps, if each page is divided evenly among those that touch it.
+    pub fn gaps_beside(&self, start: NonNull<u8>, size: usize) -> usize {
+        let pages = self.pages[self.pages_touched(start, size)].iter();
+        let share: usize = pages.map(|page| page_size() / usize::from(page - IDLE)).sum();
+        share.saturating_sub(chunk_size(size))
+    }
+
     /// Gives the idle pages back to the system.
     pub fn discard_idle(&mut self) {
         let mut offset = 0;

@@ -7,7 +7,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use crate::buffer::{Bytes, Heap, Owner, SharedBytes};
-use crate::error::{Error, Result};
+use crate::error::Error;
 use crate::manager::Manager;
 use crate::mode::Mode;
 use crate::sync::Mutex;
@@ -42,12 +42,19 @@ pub(super) struct Booking<'a> {
     pub bytes: u64,
 }
 
+impl Booking<'_> {
+    #[inline(always)]
+    pub fn release(&mut self) {
+        if self.bytes > 0 {
+            release(&self.manager, self.mode, std::mem::take(&mut self.bytes));
+        }
+    }
+}
+
 impl Drop for Booking<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.bytes > 0 {
-            release(&self.manager, self.mode, self.bytes);
-        }
+        self.release();
     }
 }
 
@@ -59,8 +66,10 @@ fn release(manager: &Manager, mode: Mode, bytes: u64) {
 /// Stands in for a [`Booking`] in each block of bytes, which has no room for one.
 pub(super) struct HeapOwner {
     pub manager: Manager,
-    /// The addresses of parked blocks that have lost their last pin.
+    /// The addresses of watched blocks that have lost their last pin.
     pub unpinned: Mutex<Vec<usize>>,
+    /// Compacts the store, if it is still there.
+    pub compact: Box<dyn Fn() + Send + Sync>,
 }
 
 impl Owner for HeapOwner {
@@ -72,6 +81,10 @@ impl Owner for HeapOwner {
 
     fn unshared(&self, address: usize) {
         self.unpinned.lock().push(address);
+    }
+
+    fn fragmented(&self) {
+        (self.compact)();
     }
 }
 
@@ -146,16 +159,19 @@ impl Block {
     }
 
     /// Like [`Block::bytes`], for a caller who expects no object.
-    pub(crate) fn expect_bytes(&self) -> Result<&[u8]> {
-        let object =
-            || Error::InvalidArgument(format!("block {} is an object, not bytes", self.id));
-        self.bytes().ok_or_else(object)
+    #[cfg(feature = "jni")]
+    pub(crate) fn expect_bytes(&self) -> crate::Result<&[u8]> {
+        self.bytes().ok_or_else(|| not_bytes(self.id))
     }
 
     /// Its object, if it has one of this type.
     pub fn object<T: Any>(&self) -> Option<&T> {
         self.object.as_ref()?.value.downcast_ref()
     }
+}
+
+pub(super) fn not_bytes(id: u64) -> Error {
+    Error::InvalidArgument(format!("block {id} is an object, not bytes"))
 }
 
 impl fmt::Debug for Block {

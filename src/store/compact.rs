@@ -2,8 +2,13 @@
 //!
 //! Evicting every other block of 5 KiB frees half of the store's bytes and few whole pages. The
 //! ledger would grant those bytes again, and the process would hold them twice.
+//!
+//! A pinned block cannot move, so it is watched instead. The end of enough such pins starts the
+//! next compaction, on the thread that ends the last of them.
 
 use super::Shared;
+use super::lru::Position;
+use super::state::StoreState;
 use crate::buffer::Slack;
 
 /// The bytes that are moved in one turn of the store's lock, about 0.3 ms of work.
@@ -32,6 +37,7 @@ impl Shared {
         }
         let is_draining = self.heap.begin_draining();
         let listed = self.with_state(|state| {
+            self.note_unpinned(state);
             let blocks =
                 state.index.records().iter().map(|block| (block.bytes.address(), block.id));
             blocks.filter(|(address, _)| is_draining(*address)).collect()
@@ -51,13 +57,23 @@ impl Shared {
             while moved < BYTES_IN_A_TURN
                 && let Some(id) = ids.next()
             {
-                if let Some(at) = state.index.find(id).filter(|at| !state.order.is_parked(*at)) {
-                    state.index_mut().relocate(at, &self.heap);
-                    // Finding and allocating take as long as copying a few hundred bytes.
-                    moved += state.index.record(at).bytes.len() + 512;
+                // Finding and allocating take as long as copying a few hundred bytes.
+                moved += 512;
+                if let Some(at) = state.index.find(id)
+                    && !state.index.record(at).bytes.watch()
+                {
+                    moved += self.move_one(state, at);
                 }
             }
         });
         turn.is_ok()
+    }
+
+    /// Returns the bytes that it copied.
+    fn move_one(&self, state: &mut StoreState, position: Position) -> usize {
+        let old_address = state.index.record(position).bytes.address();
+        state.index_mut().relocate(position, &self.heap);
+        state.order.note_moved(&state.index, position, old_address);
+        state.index.record(position).bytes.len()
     }
 }

@@ -1,243 +1,268 @@
-//! Choosing the blocks that go, and handing them to the host with no lock held.
+//! One call of the evictor, which hands the chosen blocks to the host with no lock held.
 
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::time::{Duration, Instant};
 
+use super::choose::{Asker, Few, Room};
 use super::lru::Position;
-use super::order::SHORT_WALK;
-use super::state::StoreState;
+use super::records;
+use super::shortfall::{Remedy, Shortfall, TellAsker, Wait};
+use super::state::{Showing, StoreState};
 use super::{Pin, Shared};
+use crate::callback::this_thread;
 use crate::error::{CallbackResult, Error};
 use crate::manager::Eviction;
-use crate::mode::Pool;
+use crate::sync::lock_busy;
 
 pub(crate) type Listener = dyn Fn(&Pin) -> CallbackResult + Send + Sync;
 
-/// Readers can pin chosen blocks while the listener writes them. Choosing again makes up for that,
-/// but a host that pins every block it is shown must not be shown its whole cache.
-const ROUNDS: usize = 4;
+/// A chosen block stays if it is pinned while the listener writes it, or if the listener fails.
+/// Choosing again makes up for that, but a host that pins or fails every block that it is shown must
+/// not be shown its whole cache.
+const MOST_CHOICES: usize = 64;
 
-/// The most blocks that one eviction passes over because the listener fails for them once more.
-const MOST_FAILING: usize = 64;
+struct Evictor<'a> {
+    store: &'a Shared,
+    listener: Option<&'a Listener>,
+    call: Eviction,
+    /// `None` until the store has been locked.
+    asker: Option<Asker>,
+    /// What its writer's entry says.
+    lacks_room: bool,
+    wanted: Room,
+    choices: usize,
+    /// The blocks to show, the oldest last. They are pinned, so overlapping evictions choose others.
+    chosen: Few<Pin>,
+    /// The blocks that have left the store, and are to be freed.
+    gone: Few<Pin>,
+    /// The blocks that were shown and had to stay. They are pinned, so that none is shown twice.
+    stayed: Vec<Stayed>,
+}
 
-/// Most evictions take one block or two, and allocate nothing for them.
-type Few<T> = smallvec::SmallVec<[T; 2]>;
-
-/// Why too few blocks can go.
-struct Shortfall {
-    /// How much more it takes than all blocks that may go.
-    lacking: u64,
-    /// The bytes of the stored blocks that no put is replacing.
-    settled: u64,
-    /// The bytes of other puts that lack no room, and whose blocks could go once they are stored.
-    arriving: u64,
+struct Stayed {
+    block: Pin,
+    is_written: bool,
 }
 
 impl Shared {
     pub(super) fn evict(&self, call: Eviction, listener: Option<&Listener>) -> CallbackResult {
-        let answer = self.evict_blocks(call, listener);
+        let (asker, lacks_room, choices, chosen, gone, stayed) = Default::default();
+        let wanted = Room { bytes: call.bytes, records: u64::MAX };
+        let mut evictor = Evictor {
+            store: self,
+            listener,
+            call,
+            asker,
+            lacks_room,
+            wanted,
+            choices,
+            chosen,
+            gone,
+            stayed,
+        };
+        let answer = evictor.make_room();
+        // The ledger may grant the request as soon as this returns.
+        if evictor.lacks_room {
+            let _ = self.with_state(|state| evictor.set_lacks_room(state, false));
+        }
+        drop(evictor);
         self.compact_if_fragmented();
         answer
     }
+}
 
+impl Evictor<'_> {
     /// A block's first failure fails the request. Later ones do so only if no other block can go.
-    fn evict_blocks(&self, call: Eviction, listener: Option<&Listener>) -> CallbackResult {
-        let (mut missing, mut answer) = (call.bytes, Ok(()));
-        // The oldest is last.
-        let mut victims = Few::new();
-        // Pinned until the end, so that each is tried once.
-        let mut failing = Vec::new();
-        let (mut round, mut waiting_since) = (0, None);
-        while round < ROUNDS + failing.len().min(MOST_FAILING) {
-            let shows = listener.is_some();
-            match self.change(|state| self.choose(state, call, missing, shows, &mut victims)) {
-                Ok(Ok(())) => {}
-                Ok(Err(lack)) if self.await_puts(call, &lack, &mut waiting_since) => continue,
-                _ => break,
+    #[inline(always)]
+    fn make_room(&mut self) -> CallbackResult {
+        let mut answer = Ok(());
+        loop {
+            if let Break(told) = self.find_blocks() {
+                return answer.and(told.map_or(Ok(()), |told| Err(told.into())));
             }
-            (round, waiting_since) = (round + 1, None);
-            let mut just_chosen = true;
-            while let Some(victim) = victims.pop() {
-                let asker = call.block.filter(|_| victims.is_empty());
-                let first = std::mem::take(&mut just_chosen);
-                match listener.map_or(Ok(()), |it| self.show(it, &victim, first, asker)) {
-                    Ok(()) => missing = missing.saturating_sub(victim.0.let_go(&self.heap)),
-                    Err(error) if self.note_failure(&victim) => {
-                        failing.push(victim);
-                        answer = Err(error);
-                    }
-                    Err(error) => return Err(error),
+            while let Some(block) = self.gone.pop() {
+                self.free(block);
+            }
+            let mut is_announced = true;
+            while let Some(block) = self.chosen.pop() {
+                match self.show(block, std::mem::take(&mut is_announced)) {
+                    Continue(shown) => answer = shown.and(answer),
+                    Break(failure) => return failure,
                 }
             }
-            if missing == 0 {
+            if self.wanted.is_empty() {
                 return Ok(());
             }
         }
-        answer
     }
 
-    /// A block that another thread has booked and is still copying in cannot be chosen yet. If the
-    /// request were refused for that, it would be refused in no serial order of the two calls.
-    /// That is rare and short, so it is polled for, and puts need not signal their end.
-    ///
-    /// Sleeps a moment and returns true, if such puts can make up for the shortfall.
-    #[cold]
-    fn await_puts(&self, call: Eviction, lack: &Shortfall, since: &mut Option<Instant>) -> bool {
-        let Shortfall { lacking, settled, arriving } = *lack;
-        // A put that has booked nothing yet may as well come after this request.
-        let is_booked = || {
-            let storage = self.manager.pool_info(call.mode, Pool::Storage);
-            storage.is_ok_and(|storage| storage.used.saturating_sub(settled) >= lacking)
-        };
-        // The host's own bookings can pass for a put's, so the wait has an end: a second, and the
-        // time of a very slow copy.
-        let patience = Duration::from_secs(1) + Duration::from_nanos(arriving.saturating_mul(20));
-        let waits = arriving >= lacking
-            && is_booked()
-            && since.get_or_insert_with(Instant::now).elapsed() <= patience;
-        if waits {
-            self.set_lacks_room(call.block, true);
-            std::thread::sleep(Duration::from_micros(50));
-        }
-        waits
-    }
-
-    pub(super) fn set_lacks_room(&self, block: Option<u64>, lacks_room: bool) {
-        let _ = self.with_state(|state| state.set_lacks_room(block, lacks_room));
-    }
-
-    /// If a listener `shows` the victims they are pinned, so that overlapping evictions choose
-    /// others. Otherwise they are removed at once.
+    /// Fills `chosen` or `gone`, after waiting for other threads if they can make up for a shortfall.
     #[inline(always)]
-    fn choose(
-        &self,
-        state: &mut StoreState,
-        call: Eviction,
-        bytes: u64,
-        shows: bool,
-        victims: &mut Few<Pin>,
-    ) -> Result<(), Shortfall> {
-        if state.order.has_parked() {
-            let unpinned = std::mem::take(&mut *self.heap.owner.unpinned.lock());
-            state.order.note_unpinned(&state.index, &unpinned);
+    fn find_blocks(&mut self) -> ControlFlow<Option<TellAsker>> {
+        let (store, mut wait) = (self.store, Wait::default());
+        let mut locked = lock_busy(&store.state);
+        while let Some(state) = &mut *locked {
+            store.readers.recall(state);
+            let found = match self.choose(state).map_err(|it| store.remedy(state, it, &mut wait)) {
+                Ok(()) => Continue(()),
+                Err(Remedy::GiveUp(told)) => Break(told),
+                Err(Remedy::FreeLess(bytes)) => {
+                    self.wanted.bytes = bytes;
+                    continue;
+                }
+                Err(Remedy::Sleep(limit)) => {
+                    self.set_lacks_room(state, true);
+                    locked = store.sleep(locked, limit);
+                    continue;
+                }
+            };
+            wait.end(store, state, self.call.mode);
+            return found;
         }
-        let mut chosen = Few::new();
-        let enough = state.oldest_holding(call, bytes, &mut chosen);
-        state.set_lacks_room(call.block, enough.is_ok() && shows);
-        enough?;
-        if shows {
-            chosen.iter().rev().for_each(|at| victims.push(state.index.pin(*at)));
+        Break(None)
+    }
+
+    #[inline(always)]
+    fn choose(&mut self, state: &mut StoreState) -> Result<(), Shortfall> {
+        let (mode, asker) =
+            (self.call.mode, *self.asker.get_or_insert_with(|| state.asker(self.call.block)));
+        let records = asker.writer.map(|ticket| (ticket.id, state.writers.get(ticket).records));
+        let missing = records.map_or(0, |(id, needed)| state.records_missing(id, mode, needed));
+        self.wanted.records = self.wanted.records.min(missing);
+        if self.wanted.is_empty() || !self.stayed.is_empty() && self.collect_stayed(state) {
+            return Ok(());
+        }
+
+        if state.order.has_parked() {
+            self.store.note_unpinned(state);
+        }
+        let (wanted, mut positions) = (self.wanted, Few::new());
+        let lacking = match self.choices {
+            MOST_CHOICES => wanted,
+            _ => state.choose(mode, asker, wanted, &mut positions),
+        };
+        if !lacking.is_empty() {
+            return Err(Shortfall { mode, asker, wanted, lacking });
+        }
+        self.choices += 1;
+        if self.listener.is_some() {
+            self.chosen.extend(positions.iter().rev().map(|at| state.index.pin(*at)));
+            self.announce(state, state.index.record(positions[0]).id);
+            self.set_lacks_room(state, true);
         } else {
             // Removing a block moves the last one, which this order has removed before.
-            chosen.sort_unstable();
-            chosen.iter().rev().for_each(|at| victims.push(Pin(state.remove(*at))));
-            state.evicted_blocks += victims.len() as u64;
+            positions.sort_unstable();
+            self.gone.extend(positions.iter().rev().map(|at| Pin(state.evict(*at))));
         }
         Ok(())
+    }
+
+    /// Moves to `gone` the blocks that had to stay and no longer do. Says whether there were any.
+    #[cold]
+    fn collect_stayed(&mut self, state: &mut StoreState) -> bool {
+        for Stayed { block, is_written } in std::mem::take(&mut self.stayed) {
+            match state.position_of(&block) {
+                Some(position) if is_written && has_no_other_pin(&block) => {
+                    self.gone.extend([block, Pin(state.evict(position))]);
+                }
+                Some(_) => self.stayed.push(Stayed { block, is_written }),
+                None => self.gone.push(block),
+            }
+        }
+        !self.gone.is_empty()
+    }
+
+    /// Keeps later versions of a block from being chosen until its call has ended. It is in the same
+    /// turn of the lock as the check that the block is the stored version.
+    #[inline]
+    fn announce(&self, state: &mut StoreState, id: u64) {
+        state.showing.push(Showing { id, mode: self.call.mode, thread: this_thread() });
     }
 
     /// Shows a block to the listener and removes it, unless it is pinned or removed meanwhile.
-    /// `asker` is the block that has its room once this one has gone.
+    /// Breaks off if the listener fails for it for the first time.
     fn show(
-        &self,
-        listener: &Listener,
-        victim: &Pin,
-        just_chosen: bool,
-        asker: Option<u64>,
-    ) -> CallbackResult {
-        if just_chosen
-            || self.with_state(|state| state.may_evict(victim).is_some()).unwrap_or(false)
-        {
-            catch_unwind(AssertUnwindSafe(|| listener(victim)))
-                .unwrap_or_else(|panic| Err(Error::from_panic(panic).into()))?;
+        &mut self,
+        block: Pin,
+        is_announced: bool,
+    ) -> ControlFlow<CallbackResult, CallbackResult> {
+        let announce = |state: &mut StoreState| {
+            state.may_evict(&block).map(|_| self.announce(state, block.id)).is_some()
+        };
+        let Some(listener) = self
+            .listener
+            .filter(|_| is_announced || self.store.with_state(announce).unwrap_or(false))
+        else {
+            self.free(block);
+            return Continue(Ok(()));
+        };
+        let answer = catch_unwind(AssertUnwindSafe(|| listener(&block)))
+            .unwrap_or_else(|panic| Err(Error::from_panic(panic).into()));
+
+        let (store, mut is_tolerated) = (self.store, answer.is_ok());
+        let evicted = store.change(|state| {
+            state.showing.retain(|call| call.id != block.id);
+            store.wake(state);
+            self.set_lacks_room(state, !self.chosen.is_empty());
+            if answer.is_err() {
+                is_tolerated = state.note_failure(&block);
+                return None;
+            }
+            state.may_evict(&block).map(|position| state.evict(position))
+        });
+        if let Ok(Some(stored)) = evicted {
+            drop(stored);
+            self.free(block);
+        } else {
+            self.stayed.push(Stayed { block, is_written: answer.is_ok() });
         }
-        drop(self.change(|state| {
-            state.set_lacks_room(asker, false);
-            let position = state.may_evict(victim)?;
-            state.evicted_blocks += 1;
-            Some(state.remove(position))
-        }));
-        Ok(())
+        if is_tolerated { Continue(answer) } else { Break(answer) }
+    }
+
+    /// Drops a reference to a block, and counts the block as freed if that was the last.
+    #[inline]
+    fn free(&mut self, Pin(block): Pin) {
+        if block.bytes.references() == 1 {
+            let records = records::of(block.object.is_some());
+            self.wanted.records = self.wanted.records.saturating_sub(records);
+        }
+        self.wanted.bytes = self.wanted.bytes.saturating_sub(block.let_go(&self.store.heap));
+    }
+
+    #[inline]
+    fn set_lacks_room(&mut self, state: &mut StoreState, lacks_room: bool) {
+        if let Some(ticket) = self.asker.and_then(|asker| asker.writer)
+            && std::mem::replace(&mut self.lacks_room, lacks_room) != lacks_room
+        {
+            state.writers.get(ticket).lacks_room = lacks_room;
+            self.store.wake(state);
+        }
+    }
+}
+
+/// Whether a stored block has no pin but the eviction's.
+fn has_no_other_pin(block: &Pin) -> bool {
+    block.bytes.references() == 2
+}
+
+impl StoreState {
+    /// Where a chosen block is, if it is still here. Its id may have been removed and put again.
+    #[inline]
+    fn position_of(&self, block: &Pin) -> Option<Position> {
+        let same = |at: &Position| self.index.record(*at).bytes.address() == block.bytes.address();
+        self.index.find(block.id).filter(same)
+    }
+
+    fn may_evict(&self, block: &Pin) -> Option<Position> {
+        self.position_of(block).filter(|_| has_no_other_pin(block))
     }
 
     /// Makes a block for which the listener failed the last to be tried. Says if it failed before.
     #[cold]
-    fn note_failure(&self, victim: &Pin) -> bool {
-        let failed_before = self.change(|state| {
-            let position = state.position_of(victim)?;
-            state.order.touch(&state.index, position);
-            state.failed.insert(victim.id, ())
-        });
-        matches!(failed_before, Ok(Some(())))
-    }
-}
-
-impl StoreState {
-    /// Lists the oldest blocks that may go and together hold `bytes`.
-    #[inline(always)]
-    fn oldest_holding(
-        &mut self,
-        call: Eviction,
-        bytes: u64,
-        chosen: &mut Few<Position>,
-    ) -> Result<(), Shortfall> {
-        let index = &*self.index;
-        let group_of = |id| match self.pending.get(id) {
-            Some(pending) => Some(pending.group),
-            None => Some(index.record(index.find(id)?).group),
-        };
-        let spared = call.block.and_then(group_of).filter(|group| *group != 0);
-
-        let (mut lacking, mut pinned, mut settled) = (bytes, 0, self.bytes[call.mode as usize]);
-        self.order.walk(index, call.mode, spared, |position| {
-            let (record, size) = (index.record(position), index.size(position));
-            if record.is_pinned() {
-                pinned += 1;
-            } else if self.pending.get(record.id).is_some() {
-                // Its replacement counts on its storage.
-                settled -= size;
-            } else {
-                chosen.push(position);
-                lacking = lacking.saturating_sub(size);
-            }
-            lacking == 0
-        });
-        if pinned > SHORT_WALK {
-            self.order.park_pinned(index, call.mode);
-        }
-        if lacking == 0 {
-            return Ok(());
-        }
-        Err(Shortfall { lacking, settled, arriving: self.arriving(call, spared) })
-    }
-
-    #[cold]
-    fn arriving(&self, call: Eviction, spared: Option<u64>) -> u64 {
-        let others = self.pending.iter().filter(|(id, put)| {
-            Some(*id) != call.block
-                && put.mode == call.mode
-                && Some(put.group) != spared
-                && !put.lacks_room
-        });
-        others.fold(0, |sum, (_, put)| sum.saturating_add(put.size))
-    }
-
-    #[inline]
-    fn set_lacks_room(&mut self, block: Option<u64>, lacks_room: bool) {
-        if let Some(pending) = block.and_then(|id| self.pending.get_mut(id)) {
-            pending.lacks_room = lacks_room;
-        }
-    }
-
-    /// Where a chosen block is, if it is still here. Its id may have been removed and put again.
-    #[inline]
-    fn position_of(&self, victim: &Pin) -> Option<Position> {
-        let same = |at: &Position| self.index.record(*at).bytes.address() == victim.bytes.address();
-        self.index.find(victim.id).filter(same)
-    }
-
-    /// Like `position_of`, if the block has no pin but the eviction's.
-    fn may_evict(&self, victim: &Pin) -> Option<Position> {
-        self.position_of(victim).filter(|_| victim.bytes.references() == 2)
+    fn note_failure(&mut self, block: &Pin) -> bool {
+        self.position_of(block).is_some_and(|position| {
+            self.order.touch(&self.index, position);
+            self.failed.insert(block.id, ()).is_some()
+        })
     }
 }

@@ -1,6 +1,7 @@
 //! The block store: a cache that holds real memory and evicts as Spark's `MemoryStore` does.
 
 mod block;
+mod choose;
 mod compact;
 mod evict;
 mod index;
@@ -8,13 +9,19 @@ mod lru;
 mod order;
 mod pending;
 mod readers;
+mod records;
+mod shortfall;
 mod state;
+#[cfg(all(test, not(loom)))]
+mod tests;
 mod unroll;
+mod writers;
 
 use std::any::Any;
 use std::borrow::Cow;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 pub use crate::report::StoreFigures;
 pub use block::{Block, Pin};
@@ -25,12 +32,13 @@ use crate::buffer::{Bytes, Heap};
 use crate::error::{CallbackResult, Error, Result};
 use crate::manager::Manager;
 use crate::mode::Mode;
-use crate::sync::{Mutex, lock_busy};
+use crate::sync::{Condvar, Mutex, MutexGuard, lock_busy};
 use block::{Booking, Contents, HeapOwner};
 use evict::Listener;
 use index::Index;
-use pending::PendingBlock;
+use pending::{Departure, NewBlock, PendingBlock};
 use readers::Readers;
+use records::Records;
 use state::StoreState;
 
 /// A cache of blocks that is its manager's evictor. Clones share it; the last one closes it.
@@ -48,7 +56,11 @@ struct Shared {
     compacting: Mutex<()>,
     /// `None` once the store is closed. Boxed, so that readers share no cache line with its lock.
     state: Box<Mutex<Option<StoreState>>>,
+    /// What `StoreState::sleepers` sleep on.
+    progress: Condvar,
 }
+
+type Locked<'a> = MutexGuard<'a, Option<StoreState>>;
 
 impl Store {
     /// A store whose evicted blocks are simply dropped. Fails if the manager has an evictor.
@@ -59,6 +71,8 @@ impl Store {
     /// A store that shows each block to `evicted` before it goes, so that the host can write it
     /// to disk. If that fails, the block stays and the request that needed the room gets the error.
     /// Later requests try the other blocks first, and fail for that block only if no other can go.
+    ///
+    /// Calls for one id never overlap, and come in the order in which its blocks were stored.
     pub fn with_listener(
         manager: &Manager,
         evicted: impl Fn(&Block) -> CallbackResult + Send + Sync + 'static,
@@ -69,17 +83,23 @@ impl Store {
     /// A block stays if its listener keeps a clone of the pin.
     pub(crate) fn open(manager: &Manager, listener: Option<Arc<Listener>>) -> Result<Store> {
         let pools = manager.config().layout(Mode::OffHeap);
-        let owner = HeapOwner { manager: manager.clone(), unpinned: Mutex::default() };
-        let shared = Arc::new(Shared {
-            manager: manager.clone(),
-            heap: Heap::new(owner, compact::slack(pools.storage + pools.execution)),
-            readers: Readers::new(),
-            compacting: Mutex::default(),
-            state: Box::default(),
+        let shared = Arc::new_cyclic(|store: &Weak<Shared>| {
+            let store = store.clone();
+            let compact =
+                Box::new(move || store.upgrade().map_or((), |it| it.compact_if_fragmented()));
+            let owner = HeapOwner { manager: manager.clone(), unpinned: Mutex::default(), compact };
+            Shared {
+                manager: manager.clone(),
+                heap: Heap::new(owner, compact::slack(pools.storage + pools.execution)),
+                readers: Readers::new(),
+                compacting: Mutex::default(),
+                state: Box::default(),
+                progress: Condvar::default(),
+            }
         });
         let (evicting, reading) = (Arc::downgrade(&shared), Arc::downgrade(&shared));
         // The evictor has a reference too, so a close does not drop the listener while it runs.
-        let state = StoreState::new(listener.clone());
+        let state = StoreState::new(listener.clone(), Records::new(manager.config()));
         manager.set_store(
             move |_, call| {
                 evicting.upgrade().map_or(Ok(()), |store| store.evict(call, listener.as_deref()))
@@ -106,7 +126,8 @@ impl Store {
     /// Like [`Store::put`], but takes the place of a block that is present, and its storage too
     /// unless it is pinned. Readers find the old block or the new one, and never neither.
     ///
-    /// The listener is not shown the old block. After an error the old block is still there.
+    /// The listener is not shown the old block, and after an error it is still there. Only another
+    /// request, which finds too few other blocks, can evict it meanwhile.
     pub fn replace(&self, block: u64, group: u64, bytes: &[u8]) -> Result<()> {
         self.put_slice(IfPresent::Replace, block, group, bytes).map(drop)
     }
@@ -166,7 +187,9 @@ impl Store {
         size: usize,
         fill: impl FnOnce(&mut [u8]),
     ) -> Result<bool> {
-        self.put_contents(if_present, Mode::OffHeap, block, group, size as u64, || {
+        let new =
+            NewBlock { id: block, group, mode: Mode::OffHeap, size: size as u64, is_object: false };
+        self.put_contents(if_present, new, || {
             let mut bytes = Bytes::with_capacity(&self.0.heap, size as u64)?;
             fill(bytes.extend(size));
             Ok(Contents { bytes, object: None })
@@ -182,30 +205,23 @@ impl Store {
         object: Box<dyn Any + Send + Sync>,
         size: u64,
     ) -> Result<bool> {
-        self.put_contents(if_present, mode, block, group, size, || self.0.contents_of(object))
+        let new = NewBlock { id: block, group, mode, size, is_object: true };
+        self.put_contents(if_present, new, || self.0.contents_of(object))
     }
 
     /// Says whether the block was stored.
     fn put_contents(
         &self,
         if_present: IfPresent,
-        mode: Mode,
-        block: u64,
-        group: u64,
-        size: u64,
+        new: NewBlock,
         make: impl FnOnce() -> Result<Contents>,
     ) -> Result<bool> {
-        let begun = PendingBlock::begin(Cow::Borrowed(self), if_present, mode, block, group, size);
-        let Some(pending) = begun? else {
+        let Some(mut pending) = PendingBlock::begin(Cow::Borrowed(self), if_present, new)? else {
             return Ok(false);
         };
-        let bytes = size - pending.inherited;
-        // A replacement that needs no more storage succeeds even in a pool that is overdrawn.
-        if bytes > 0 || size == 0 {
-            pending.acquire(mode, bytes)?;
-        }
-        let booking = Booking { manager: Cow::Borrowed(&self.0.manager), mode, bytes };
-        pending.complete(booking, make()?, size).map(|()| true)
+        let (manager, bytes) = (Cow::Borrowed(&self.0.manager), pending.book()?);
+        let booking = Booking { manager, mode: new.mode, bytes };
+        pending.complete(booking, make()?).map(|()| true)
     }
 
     /// Reads a block, which makes it the most recently used.
@@ -253,13 +269,12 @@ impl Store {
 
     /// Removes a block and says whether it was present. Its storage is released with its last pin.
     pub fn remove(&self, block: u64) -> Result<bool> {
-        let Some(removed) = self.0.change(|state| Some(state.remove(state.index.find(block)?)))?
-        else {
-            return Ok(false);
+        let remove = |state: &mut StoreState| {
+            state.index.find(block).map(|position| Departure::new(&self.0, state, position, 0))
         };
-        removed.let_go(&self.0.heap);
+        let was_present = self.0.change(remove)?.is_some();
         self.0.compact_if_fragmented();
-        Ok(true)
+        Ok(was_present)
     }
 
     /// Removes every block without telling the listener, and leaves the manager with no evictor.
@@ -293,6 +308,27 @@ impl Shared {
         })
     }
 
+    /// Leaves the lock until another thread calls `wake`, for `limit` at most.
+    fn sleep<'a>(&self, mut locked: Locked<'a>, limit: Duration) -> Locked<'a> {
+        locked.iter_mut().for_each(|state| state.sleepers += 1);
+        locked = self.progress.wait_for(locked, limit);
+        locked.iter_mut().for_each(|state| state.sleepers -= 1);
+        locked
+    }
+
+    #[inline]
+    fn wake(&self, state: &StoreState) {
+        if state.sleepers > 0 {
+            self.progress.notify_all();
+        }
+    }
+
+    /// Tells the order which blocks have lost their last pin.
+    fn note_unpinned(&self, state: &mut StoreState) {
+        let unpinned = std::mem::take(&mut *self.heap.owner.unpinned.lock());
+        state.order.note_unpinned(&state.index, &unpinned);
+    }
+
     fn contents_of(&self, object: Box<dyn Any + Send + Sync>) -> Result<Contents> {
         Ok(Contents { bytes: Bytes::with_capacity(&self.heap, 0)?, object: Some(object) })
     }
@@ -309,6 +345,7 @@ impl Shared {
             return;
         };
         self.readers.recall(&mut state);
+        self.wake(&state);
         drop(locked);
         self.manager.remove_evictor();
         drop(state);

@@ -52,9 +52,14 @@ impl Order {
         self.listed.swap_remove(index, position);
     }
 
-    /// A parked block is known by its address, so its bytes must not move.
-    pub fn is_parked(&self, position: Position) -> bool {
-        !self.listed.is_attached(position)
+    /// Notes that an unpinned block's bytes have moved, because a parked one is known by its address.
+    pub fn note_moved(&mut self, index: &Index, position: Position, old_address: usize) {
+        let parked = &mut self.parked[index.mode(position) as usize];
+        if let Some((number, id)) = parked.blocks.swap_remove(&old_address) {
+            parked.blocks.insert(index.record(position).bytes.address(), (number, id));
+            // The news of its last pin's end may be yet to come, and will name the old address.
+            parked.unpinned.insert(number, id);
+        }
     }
 
     pub fn has_parked(&self) -> bool {

@@ -1,15 +1,16 @@
-//! A block on its way into the store: its id is taken, and its storage is being found and filled.
+//! A block on its way into the store, whose storage is being found and filled, or on its way out.
 
 use std::borrow::Cow;
-
-use foldhash::fast::FixedState;
-use hashbrown::HashMap;
+use std::time::Duration;
 
 use super::block::{Block, Booking, Contents};
-use super::lru::MAX_BLOCKS;
+use super::lru::{MAX_BLOCKS, Position};
+use super::records;
+use super::shortfall::TellAsker;
 use super::state::StoreState;
-use super::{Shared, Store, closed};
-use crate::buffer::thread_number;
+use super::writers::{Action, Ticket, Writer};
+use super::{Locked, Shared, Store, closed};
+use crate::callback::this_thread;
 use crate::error::{Error, Result};
 use crate::fast_path::Key;
 use crate::mode::Mode;
@@ -27,90 +28,44 @@ pub(crate) enum IfPresent {
 /// The largest put that is nearly all bookkeeping.
 const SHORT_PUT: u64 = 4096;
 
-/// The blocks that are on their way.
-#[derive(Default)]
-pub(super) struct PendingById {
-    /// Usually there is one at most, and it is found with no hashing.
-    first: Option<(u64, Pending)>,
-    others: HashMap<u64, Pending, FixedState>,
-    /// The thread's number and the block of the latest put, if it is short and still under way.
-    short_put: Option<(usize, u64)>,
-}
-
-/// What the evictor knows of a block on its way.
-pub(super) struct Pending {
-    pub mode: Mode,
+/// What is known of a block before it has contents.
+#[derive(Clone, Copy)]
+pub(super) struct NewBlock {
+    pub id: u64,
     pub group: u64,
-    /// 0 for an unroll, whose end nobody can wait for.
+    pub mode: Mode,
+    /// 0 for an open unroll.
     pub size: u64,
-    /// Whether it is evicting, or waiting for room. Then no evictor may wait for it.
-    pub lacks_room: bool,
-    /// More than 1 only if the block is being replaced meanwhile. The other fields are the latest's.
-    writers: usize,
+    pub is_object: bool,
 }
 
-impl PendingById {
-    #[inline]
-    pub fn get(&self, id: u64) -> Option<&Pending> {
-        match &self.first {
-            Some((first, pending)) if *first == id => Some(pending),
-            _ if self.others.is_empty() => None,
-            _ => self.others.get(&id),
-        }
-    }
+/// What a block found when it last looked at the store.
+#[derive(Clone, Copy)]
+struct Plan {
+    /// The storage that it expects to take over from the block that it replaces.
+    inherited: u64,
+    lacks_records: bool,
+}
 
-    #[inline]
-    pub fn get_mut(&mut self, id: u64) -> Option<&mut Pending> {
-        match &mut self.first {
-            Some((first, pending)) if *first == id => Some(pending),
-            _ if self.others.is_empty() => None,
-            _ => self.others.get_mut(&id),
-        }
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (u64, &Pending)> {
-        let first = self.first.iter().map(|(id, pending)| (*id, pending));
-        first.chain(self.others.iter().map(|(id, pending)| (*id, pending)))
-    }
-
-    fn len(&self) -> usize {
-        usize::from(self.first.is_some()) + self.others.len()
-    }
-
+impl Plan {
     #[inline(always)]
-    fn begin_writing(&mut self, id: u64, mode: Mode, group: u64, size: u64) {
-        let new = Pending { mode, group, size, lacks_room: false, writers: 1 };
-        if let Some(old) = self.get_mut(id) {
-            *old = Pending { writers: old.writers + 1, ..new };
-        } else if self.first.is_none() {
-            self.first = Some((id, new));
-        } else {
-            self.others.insert(id, new);
-        }
-    }
-
-    #[inline(always)]
-    fn end_writing(&mut self, id: u64) {
-        self.short_put.take_if(|(_, block)| *block == id);
-        let pending = self.get_mut(id).expect("every writer is counted");
-        pending.writers -= 1;
-        // Evictors must not wait for this writer's bytes: the one that stays may be an open unroll.
-        pending.size = 0;
-        if pending.writers == 0 && self.first.take_if(|(first, _)| *first == id).is_none() {
-            self.others.remove(&id);
-        }
+    fn new(state: &mut StoreState, ticket: Ticket, new: NewBlock) -> Plan {
+        let replaces = state.writers.get(ticket).action == Action::Replace;
+        let freed = if replaces { state.freed_by_replacing(new.id, new.mode) } else { 0 };
+        let (inherited, records) = (freed.min(new.size), records::of(new.is_object));
+        let writer = state.writers.get(ticket);
+        (writer.inherited, writer.records) = (inherited, records);
+        Plan { inherited, lacks_records: state.records_missing(new.id, new.mode, records) > 0 }
     }
 }
 
-/// Keeps a block's entry in `StoreState::pending` until it is stored or given up.
+/// Keeps a block's writer listed until the block is stored or given up.
 pub(super) struct PendingBlock<'a> {
     /// Borrowed for a put, which saves two atomic operations; owned by an unroll.
     pub store: Cow<'a, Store>,
-    id: u64,
-    group: u64,
-    replaces: bool,
-    /// The storage that the block expects to take over from the one that it replaces.
-    pub inherited: u64,
+    new: NewBlock,
+    ticket: Ticket,
+    plan: Plan,
     ended: bool,
 }
 
@@ -120,78 +75,146 @@ impl<'a> PendingBlock<'a> {
     pub fn begin(
         store: Cow<'a, Store>,
         if_present: IfPresent,
-        mode: Mode,
-        id: u64,
-        group: u64,
-        size: u64,
+        new: NewBlock,
     ) -> Result<Option<PendingBlock<'a>>> {
-        let replaces = if_present == IfPresent::Replace;
-        let inherited = store.0.in_turn(id, size, |state| {
-            let blocks = state.index.records().len() + state.pending.len() + 1;
+        let NewBlock { id, group, mode, size, .. } = new;
+        let action = if if_present == IfPresent::Replace { Action::Replace } else { Action::Add };
+        let begun = store.0.in_turn(new, |state| {
+            let blocks = state.index.records().len() + state.writers.len() + 1;
             Error::check_limit("the blocks in a store", blocks as u64, MAX_BLOCKS)?;
-            if !replaces && (state.pending.get(id).is_some() || state.index.find(id).is_some()) {
-                state.pending.short_put = None;
+            let is_taken =
+                || state.writers.find(id, |_| true).is_some() || state.index.find(id).is_some();
+            if action == Action::Add && is_taken() {
+                state.writers.short_put = None;
                 return Ok(None);
             }
-            state.pending.begin_writing(id, mode, group, size);
-            Ok(Some(if replaces { state.freed_by_replacing(id, mode).min(size) } else { 0 }))
+            let ticket = state.writers.begin(id, Writer::new(action, mode, group, size));
+            Ok(Some((ticket, Plan::new(state, ticket, new))))
         })?;
-        if inherited.is_none() && if_present == IfPresent::Fail {
+        if begun.is_none() && if_present == IfPresent::Fail {
             return Err(Error::InvalidArgument(format!("block {id} is already in the store")));
         }
-        let begun =
-            |inherited| PendingBlock { store, id, group, replaces, inherited, ended: false };
-        Ok(inherited.map(begun))
+        Ok(begun.map(|(ticket, plan)| PendingBlock { store, new, ticket, plan, ended: false }))
     }
 
-    /// Like `Manager::acquire_storage`, and tells evictors while it waits for them.
-    #[inline]
-    pub fn acquire(&self, mode: Mode, bytes: u64) -> Result<()> {
-        let (store, manager) = (&self.store.0, &self.store.0.manager);
-        if Key::storage(manager.id(), mode).acquire_without_storage_lock(bytes) {
-            return Ok(());
-        }
-        let asleep = |asleep| store.set_lacks_room(Some(self.id), asleep);
-        manager.acquire_stored(StorageKind::Block, mode, self.id, bytes, Some(&asleep))
-    }
-
-    /// Stores the block. `booking` holds its `size`, but for what it inherits.
+    /// Books the storage that the block does not inherit, and returns how much that is.
     #[inline(always)]
-    pub fn complete(mut self, mut booking: Booking, contents: Contents, size: u64) -> Result<()> {
-        let (store, id) = (&self.store.0, self.id);
+    pub fn book(&mut self) -> Result<u64> {
+        loop {
+            let Plan { inherited, lacks_records } = self.plan;
+            let bytes = self.new.size - inherited;
+            let storage = Key::storage(self.store.0.manager.id(), self.new.mode);
+            // A replacement that needs no more storage succeeds even in a pool that is overdrawn.
+            let is_covered = bytes == 0 && inherited > 0;
+            if !lacks_records && (is_covered || storage.acquire_without_storage_lock(bytes))
+                || self.acquire(StorageKind::Block, bytes, lacks_records)?
+            {
+                return Ok(bytes);
+            }
+            self.plan_again()?;
+        }
+    }
+
+    /// Books more unroll memory for an open unroll, which may have moved to another thread.
+    pub fn reserve(&self, bytes: u64) -> Result<()> {
+        self.store
+            .0
+            .update(self.ticket, |writer| (writer.thread, writer.records) = (this_thread(), 0));
+        self.acquire(StorageKind::Unroll, bytes, false).map(drop)
+    }
+
+    /// Makes room for an unroll that has `reserved` bytes, now that its block is known.
+    pub fn finish_unrolling(&mut self, size: u64, is_object: bool, reserved: u64) -> Result<()> {
+        self.new = NewBlock { size, is_object, ..self.new };
+        let bytes = size.max(reserved);
+        self.store
+            .0
+            .update(self.ticket, |writer| (writer.thread, writer.bytes) = (this_thread(), bytes));
+        self.plan_again()?;
+        if bytes > reserved || self.plan.lacks_records {
+            self.acquire(StorageKind::Unroll, bytes - reserved, self.plan.lacks_records)?;
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn plan_again(&mut self) -> Result<()> {
+        self.plan = self.store.0.with_state(|state| Plan::new(state, self.ticket, self.new))?;
+        Ok(())
+    }
+
+    /// Asks the ledger, and tells evictions while it waits for them. Returns false, with nothing
+    /// booked, if a replacement can inherit more than it had planned.
+    #[inline(never)]
+    fn acquire(&self, kind: StorageKind, bytes: u64, lacks_records: bool) -> Result<bool> {
+        let (store, manager, NewBlock { id, mode, .. }) =
+            (&self.store.0, &self.store.0.manager, self.new);
+        let asleep = |asleep| store.update(self.ticket, |writer| writer.lacks_room = asleep);
+        let answer = match lacks_records {
+            true => manager.acquire_evicting(kind, mode, id, bytes, Some(&asleep)),
+            false => manager.acquire_stored(kind, mode, id, bytes, Some(&asleep)),
+        };
+        let told = match &answer {
+            Err(Error::Callback { source, .. }) => source.downcast_ref(),
+            _ => None,
+        };
+        match told {
+            None => answer.map(|()| true),
+            Some(TellAsker::PlanAgain) => Ok(false),
+            Some(TellAsker::OutOfRecords) => {
+                let mut refusal = manager.refuse_block(mode, id, bytes);
+                if let Error::Refused(why) = &mut refusal {
+                    why.hint = Some(store.with_state(|state| state.records.hint(mode))?.into());
+                }
+                Err(refusal)
+            }
+        }
+    }
+
+    /// Stores the block. `booking` holds its size, but for what it inherits.
+    #[inline(always)]
+    pub fn complete(mut self, mut booking: Booking, contents: Contents) -> Result<()> {
         // Whatever is not stored is dropped out here, with no lock held.
         let mut contents = Some(contents);
-        loop {
-            let inherited = size - booking.bytes;
-            let stored = store.change(|state| {
-                if inherited > 0 && inherited > state.freed_by_replacing(id, booking.mode) {
-                    return None;
-                }
-                state.pending.end_writing(id);
-                let present = state.index.find(id);
-                if present.is_some() && !self.replaces {
-                    // A replacement that began after this put has ended before it.
-                    return Some(None);
-                }
-                let replaced = present.map(|old| state.remove(old));
-                let contents = contents.take().expect("the loop ends with this");
-                state.insert(Block::new(id, self.group, contents, &mut booking, size));
-                Some(replaced)
-            })?;
-            let Some(replaced) = stored else {
-                // The old block was pinned or removed meanwhile, and took its storage with it.
-                self.acquire(booking.mode, inherited)?;
-                booking.bytes = size;
-                continue;
-            };
-            self.ended = true;
-            match replaced {
-                Some(old) if inherited > 0 => old.free_keeping(&store.heap, inherited),
-                other => drop(other),
-            }
-            store.compact_if_fragmented();
-            return Ok(());
+        while !self.try_to_store(&mut booking, &mut contents)? {
+            // Two replacements that each kept their part while they asked for the rest could refuse
+            // each other.
+            booking.release();
+            self.plan_again()?;
+            booking.bytes = self.book()?;
         }
+        Ok(())
+    }
+
+    /// Returns false if the block to inherit from has been pinned, or has left with its storage.
+    #[inline(always)]
+    fn try_to_store(
+        &mut self,
+        booking: &mut Booking,
+        contents: &mut Option<Contents>,
+    ) -> Result<bool> {
+        let NewBlock { id, group, mode, size, .. } = self.new;
+        let (store, ticket, inherited) = (&*self.store.0, self.ticket, self.plan.inherited);
+        let mut replaced = None;
+        let is_done = store.change(|state| {
+            let Writer { action, overtaken, .. } = *state.writers.get(ticket);
+            if overtaken || inherited > 0 && inherited > state.freed_by_replacing(id, mode) {
+                return overtaken;
+            }
+            store.end_writing(state, ticket);
+            self.ended = true;
+            if action == Action::Replace {
+                state.writers.overtake(id);
+                replaced =
+                    state.index.find(id).map(|old| Departure::new(store, state, old, inherited));
+            }
+            let contents = contents.take().expect("a block is stored once");
+            state.insert(Block::new(id, group, contents, booking, size));
+            true
+        })?;
+        drop(replaced);
+        store.compact_if_fragmented();
+        Ok(is_done)
     }
 }
 
@@ -199,15 +222,74 @@ impl Drop for PendingBlock<'_> {
     #[inline(always)]
     fn drop(&mut self) {
         if !self.ended {
-            self.store.0.give_up(self.id);
+            self.store.0.lock_and_end_writing(self.ticket);
+        }
+    }
+}
+
+/// A block that has left the store. Evictions can wait for its storage until this is dropped, which
+/// frees it and so needs the lock left.
+pub(super) struct Departure<'a> {
+    block: Option<Block>,
+    /// The part of its storage that stays booked for its replacement.
+    kept: u64,
+    /// Dropped last, and also if the object's drop panics.
+    writer: Freeing<'a>,
+}
+
+/// It has no ticket if there is no storage to wait for.
+struct Freeing<'a>(&'a Shared, Option<Ticket>);
+
+impl<'a> Departure<'a> {
+    /// Removes the block at `position`. It must be unpinned if any storage is `kept`.
+    #[inline]
+    pub fn new(store: &'a Shared, state: &mut StoreState, position: Position, kept: u64) -> Self {
+        let block = state.remove(position);
+        let bytes = block.size() - kept;
+        let writer = || Writer::new(Action::Free, block.mode(), block.group, bytes);
+        let ticket = (bytes > 0).then(|| state.writers.begin(block.id, writer()));
+        Departure { block: Some(block), kept, writer: Freeing(store, ticket) }
+    }
+}
+
+impl Drop for Departure<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        let (block, heap) = (self.block.take().expect("only this takes it"), &self.writer.0.heap);
+        match self.kept {
+            0 => _ = block.let_go(heap),
+            kept => block.free_keeping(heap, kept),
+        }
+    }
+}
+
+impl Drop for Freeing<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(ticket) = self.1 {
+            self.0.lock_and_end_writing(ticket);
         }
     }
 }
 
 impl Shared {
-    #[cold]
-    fn give_up(&self, id: u64) {
-        let _ = self.with_state(|state| state.pending.end_writing(id));
+    #[inline(always)]
+    fn end_writing(&self, state: &mut StoreState, ticket: Ticket) {
+        state.writers.end(ticket);
+        self.wake(state);
+    }
+
+    #[inline(never)]
+    fn lock_and_end_writing(&self, ticket: Ticket) {
+        let _ = self.with_state(|state| self.end_writing(state, ticket));
+    }
+
+    /// Changes a writer's entry, unless the store is closed.
+    pub(super) fn update(&self, ticket: Ticket, change: impl FnOnce(&mut Writer)) {
+        let _ = self.with_state(|state| {
+            change(state.writers.get(ticket));
+            self.wake(state);
+        });
     }
 
     /// Runs the first step of a put, after standing back if another thread is in the middle of one.
@@ -218,37 +300,39 @@ impl Shared {
     #[inline(always)]
     fn in_turn<T>(
         &self,
-        id: u64,
-        size: u64,
+        new: NewBlock,
         step: impl FnOnce(&mut StoreState) -> Result<T>,
     ) -> Result<T> {
         const TURN: usize = 12;
-        let writer = (1..=SHORT_PUT).contains(&size).then(thread_number);
+        let writer = (1..=SHORT_PUT).contains(&new.size).then(this_thread);
         let mut locked = lock_busy(&self.state);
-        let latest = locked.as_ref().and_then(|state| state.pending.short_put);
+        let latest = locked.as_ref().and_then(|state| state.writers.short_put);
         if latest.zip(writer).is_some_and(|((other, _), writer)| other != writer) {
             drop(locked);
             (0..TURN).for_each(|_| back_off());
             locked = lock_busy(&self.state);
         }
+        if locked.as_ref().is_some_and(|state| state.urgent_evictions[new.mode as usize] > 0) {
+            locked = self.await_urgent_evictions(locked, new.mode);
+        }
         let Some(state) = &mut *locked else {
             return Err(closed());
         };
-        state.pending.short_put = writer.zip(Some(id));
+        state.writers.short_put = writer.zip(Some(new.id));
         step(state)
     }
-}
 
-#[cfg(all(test, not(loom)))]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn no_bytes_are_awaited_once_a_replacement_beside_an_open_unroll_has_ended() {
-        let mut pending = PendingById::default();
-        pending.begin_writing(1, Mode::OffHeap, 0, 0);
-        pending.begin_writing(1, Mode::OffHeap, 0, 100);
-        pending.end_writing(1);
-        assert_eq!(pending.get(1).map(|unroll| unroll.size), Some(0));
+    /// A put from inside an object's drop goes ahead, because they may be waiting for that drop.
+    #[cold]
+    fn await_urgent_evictions<'a>(&self, mut locked: Locked<'a>, mode: Mode) -> Locked<'a> {
+        let is_awaited =
+            |writer: &Writer| writer.thread == this_thread() && writer.can_be_awaited();
+        while let Some(state) = &*locked
+            && state.urgent_evictions[mode as usize] > 0
+            && !state.writers.among_first(u64::MAX).any(is_awaited)
+        {
+            locked = self.sleep(locked, Duration::MAX);
+        }
+        locked
     }
 }

@@ -14,11 +14,12 @@ use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use super::Shared;
+use super::block::{HeapOwner, not_bytes};
 use super::index::Index;
 use super::lru::Position;
 use super::state::StoreState;
-use super::{Pin, Shared};
-use crate::buffer::thread_number;
+use crate::buffer::{HeldBytes, thread_number};
 use crate::error::{Error, Result};
 use crate::sync::Mutex;
 
@@ -32,7 +33,7 @@ const LOG_LENGTH: usize = 4096;
 /// Lending and recalling cost as much as a few reads, so a store that keeps changing lends nothing.
 const READS_BEFORE_LENDING: u32 = 8;
 
-/// Copying this much takes about as long as pinning and unpinning.
+/// Copying this much takes about as long as holding the bytes and letting them go.
 const SHORT_READ: usize = 1024;
 
 pub(super) struct Readers {
@@ -136,6 +137,9 @@ impl Shared {
 
     /// Passes up to `most` of a block's bytes from `offset` to `take`, with no lock held. Returns
     /// the block's whole size, and what `take` returned.
+    ///
+    /// It takes no pin. A pin would keep the block from an eviction and its storage from a
+    /// replacement, which a read that came wholly before or after them would not.
     #[inline]
     pub(super) fn read_with<T>(
         &self,
@@ -146,32 +150,34 @@ impl Shared {
     ) -> Result<Option<(u64, T)>> {
         enum Found<'a> {
             Copied(&'a [u8], usize),
-            Pinned(Pin),
+            Held(HeldBytes<HeapOwner>),
+            Object,
+            TooShort(usize),
         }
         let mut room = [MaybeUninit::uninit(); SHORT_READ];
         let room = &mut room;
         let found = self.look_up(id, move |index, position| {
             let (room, bytes) = (room, &index.record(position).bytes);
             match part(bytes, offset, most) {
-                Some(part) if part.len() <= SHORT_READ && index.object(position).is_none() => {
+                _ if index.object(position).is_some() => Found::Object,
+                Some(part) if part.len() <= SHORT_READ => {
                     Found::Copied(room[..part.len()].write_copy_of_slice(part), bytes.len())
                 }
-                _ => Found::Pinned(index.pin(position)),
+                Some(_) => Found::Held(bytes.hold()),
+                None => Found::TooShort(bytes.len()),
             }
         })?;
-        Ok(match found {
-            None => None,
-            Some(Found::Copied(part, size)) => Some((size as u64, take(part))),
-            Some(Found::Pinned(block)) => {
-                let size = block.size();
-                let part = part(block.expect_bytes()?, offset, most).ok_or_else(|| {
-                    Error::InvalidArgument(format!(
-                        "offset {offset} is past the end of block {id}, which has {size} bytes"
-                    ))
-                })?;
-                Some((size, take(part)))
+        match found {
+            None => Ok(None),
+            Some(Found::Copied(part, size)) => Ok(Some((size as u64, take(part)))),
+            Some(Found::Held(bytes)) => {
+                Ok(part(&bytes, offset, most).map(|part| (bytes.len() as u64, take(part))))
             }
-        })
+            Some(Found::Object) => Err(not_bytes(id)),
+            Some(Found::TooShort(size)) => Err(Error::InvalidArgument(format!(
+                "offset {offset} is past the end of block {id}, which has {size} bytes"
+            ))),
+        }
     }
 }
 

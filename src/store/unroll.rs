@@ -6,7 +6,7 @@ use std::fmt;
 
 use super::Store;
 use super::block::{Booking, Contents, HeapOwner};
-use super::pending::{IfPresent, PendingBlock};
+use super::pending::{IfPresent, NewBlock, PendingBlock};
 use crate::buffer::Bytes;
 use crate::error::{Error, Result};
 use crate::manager::Manager;
@@ -26,7 +26,6 @@ pub struct Unroll {
 struct Reservation {
     manager: Manager,
     mode: Mode,
-    block: u64,
     bytes: u64,
 }
 
@@ -35,12 +34,13 @@ impl Store {
     /// off-heap; one that will be an object can be in either mode.
     pub fn unroll(&self, mode: Mode, block: u64, group: u64) -> Result<Unroll> {
         let store = Cow::Owned(self.clone());
-        let pending = PendingBlock::begin(store, IfPresent::Fail, mode, block, group, 0)?;
+        let new = NewBlock { id: block, group, mode, size: 0, is_object: false };
+        let pending = PendingBlock::begin(store, IfPresent::Fail, new)?;
         let pending = pending.expect("a block that is present is an error");
         let manager = self.0.manager.clone();
         let threshold = manager.config().unroll_threshold;
-        let mut reservation = Reservation { manager, mode, block, bytes: 0 };
-        reservation.raise_to(threshold)?;
+        let mut reservation = Reservation { manager, mode, bytes: 0 };
+        reservation.raise_to(&pending, threshold)?;
         Ok(Unroll { bytes: None, reservation: Some((reservation, pending)) })
     }
 }
@@ -59,11 +59,11 @@ impl Unroll {
     ) -> Result<()> {
         self.check_holds_bytes()?;
         let size = (self.appended().len() + count) as u64;
-        self.step(|reservation, store, bytes| {
-            reservation.keep_ahead_of(size)?;
+        self.step(|reservation, pending, bytes| {
+            reservation.keep_ahead_of(pending, size)?;
             let bytes = match bytes {
                 Some(bytes) => bytes,
-                None => bytes.insert(Bytes::with_capacity(&store.0.heap, size)?),
+                None => bytes.insert(Bytes::with_capacity(&pending.store.0.heap, size)?),
             };
             // Doubling keeps appends linear whatever the growth factor. Room that is never
             // written takes no memory.
@@ -77,14 +77,14 @@ impl Unroll {
 
     /// Says that the host's object has grown to about `size` bytes, and reserves ahead of that.
     pub fn reserve(&mut self, size: u64) -> Result<()> {
-        self.step(|reservation, _, _| reservation.keep_ahead_of(size))
+        self.step(|reservation, pending, _| reservation.keep_ahead_of(pending, size))
     }
 
     /// Stores the appended bytes. The reservation becomes their storage with no gap.
     pub fn finish(&mut self) -> Result<()> {
         self.check_holds_bytes()?;
         let size = self.appended().len() as u64;
-        self.store(size, |store, bytes| {
+        self.store(size, false, |store, bytes| {
             bytes.as_mut().map_or(Ok(()), |bytes| bytes.set_capacity(size))?;
             let bytes = bytes.take().map_or_else(|| Bytes::with_capacity(&store.0.heap, 0), Ok)?;
             Ok(Contents { bytes, object: None })
@@ -97,7 +97,7 @@ impl Unroll {
             let message = "an unroll that has bytes appended cannot finish as an object";
             return Err(Error::InvalidArgument(message.to_owned()));
         }
-        self.store(size, |store, _| store.0.contents_of(Box::new(object)))
+        self.store(size, true, |store, _| store.0.contents_of(Box::new(object)))
     }
 
     /// Everything appended so far. It is empty once the store has taken it.
@@ -124,25 +124,32 @@ impl Unroll {
     /// Closes the unroll if `action` fails.
     fn step(
         &mut self,
-        action: impl FnOnce(&mut Reservation, &Store, &mut Option<Bytes<HeapOwner>>) -> Result<()>,
+        action: impl FnOnce(
+            &mut Reservation,
+            &PendingBlock,
+            &mut Option<Bytes<HeapOwner>>,
+        ) -> Result<()>,
     ) -> Result<()> {
         let (reservation, pending) = self.reservation.as_mut().ok_or(Error::Closed("unroll"))?;
-        action(reservation, &pending.store, &mut self.bytes)
-            .inspect_err(|_| self.reservation = None)
+        action(reservation, pending, &mut self.bytes).inspect_err(|_| self.reservation = None)
     }
 
     fn store(
         &mut self,
         size: u64,
+        is_object: bool,
         contents: impl FnOnce(&Store, &mut Option<Bytes<HeapOwner>>) -> Result<Contents>,
     ) -> Result<()> {
-        let (mut reservation, pending) = self.reservation.take().ok_or(Error::Closed("unroll"))?;
-        reservation.raise_to(size)?;
+        let (mut reservation, mut pending) =
+            self.reservation.take().ok_or(Error::Closed("unroll"))?;
+        let more = size.saturating_sub(reservation.bytes);
+        pending.finish_unrolling(size, is_object, reservation.bytes)?;
+        reservation.bytes += more;
         // A closed store is found out while the caller can still have its bytes back.
         pending.store.0.with_state(|_| ())?;
         let booking = reservation.into_storage(size)?;
         let contents = contents(&pending.store, &mut self.bytes)?;
-        pending.complete(booking, contents, size)
+        pending.complete(booking, contents)
     }
 }
 
@@ -153,17 +160,17 @@ impl fmt::Debug for Unroll {
 }
 
 impl Reservation {
-    fn keep_ahead_of(&mut self, size: u64) -> Result<()> {
+    fn keep_ahead_of(&mut self, pending: &PendingBlock, size: u64) -> Result<()> {
         if size < self.bytes {
             return Ok(());
         }
         let more = size as f64 * self.manager.config().unroll_growth - self.bytes as f64;
-        self.raise_to(self.bytes.saturating_add(more as i64 as u64).max(size))
+        self.raise_to(pending, self.bytes.saturating_add(more as i64 as u64).max(size))
     }
 
-    fn raise_to(&mut self, bytes: u64) -> Result<()> {
+    fn raise_to(&mut self, pending: &PendingBlock, bytes: u64) -> Result<()> {
         if bytes > self.bytes {
-            self.manager.acquire_unroll(self.mode, self.block, bytes - self.bytes)?;
+            pending.reserve(bytes - self.bytes)?;
             self.bytes = bytes;
         }
         Ok(())

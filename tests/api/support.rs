@@ -2,7 +2,7 @@ use std::fmt::Debug;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
-use std::thread::{self, JoinHandle};
+use std::thread::{self, JoinHandle, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
 use memledger::report::Explanation;
@@ -85,6 +85,12 @@ pub fn waiter(manager: &Manager, task: i64, bytes: u64) -> JoinHandle<Result<u64
     });
     await_waiters(manager, 1);
     thread
+}
+
+/// Gives a thread the time to end, or to reach a wait that cannot be seen from outside.
+pub fn let_run<T>(thread: &ScopedJoinHandle<T>) {
+    let running = (0..50).take_while(|_| !thread.is_finished());
+    running.for_each(|_| thread::sleep(Duration::from_millis(1)));
 }
 
 /// What callbacks were asked, in order.

@@ -28,6 +28,7 @@ fn address(block: &Block) -> *const c_void {
 ///
 /// `evicted` and `user_data` may be NULL. If `evicted` fails, its block stays and the request fails.
 /// Later requests try the other blocks first, and fail for that block only if no other can go.
+/// Calls for one id never overlap, and come in the order in which its blocks were stored.
 #[cfg_attr(feature = "exports", unsafe(no_mangle))]
 pub unsafe extern "C" fn mm_store_new(
     mm: mm_handle,
@@ -89,7 +90,8 @@ pub unsafe extern "C" fn mm_store_put_if_absent(
 
 /// Like mm_store_put, but takes the place of a block that is present, and its storage too unless
 /// it is pinned. Readers find the old block or the new one, and never neither. `evicted` is not
-/// called for the old block. After any answer but MM_OK the old block is still there.
+/// called for the old block. After any answer but MM_OK the old block is still there. Only
+/// another request, which finds too few other blocks, can evict it meanwhile.
 #[cfg_attr(feature = "exports", unsafe(no_mangle))]
 pub unsafe extern "C" fn mm_store_replace(
     store: mm_handle,
