@@ -46,27 +46,30 @@ struct Stayed {
 
 impl Shared {
     pub(super) fn evict(&self, call: Eviction, listener: Option<&Listener>) -> CallbackResult {
-        let (asker, lacks_room, choices, chosen, gone, stayed) = Default::default();
-        let wanted = Room { bytes: call.bytes, records: u64::MAX };
+        let answer = self.evict_blocks(call, listener);
+        self.compact_if_fragmented();
+        answer
+    }
+
+    fn evict_blocks(&self, call: Eviction, listener: Option<&Listener>) -> CallbackResult {
         let mut evictor = Evictor {
             store: self,
             listener,
             call,
-            asker,
-            lacks_room,
-            wanted,
-            choices,
-            chosen,
-            gone,
-            stayed,
+            asker: None,
+            lacks_room: false,
+            // The records are counted under the lock.
+            wanted: Room { bytes: call.bytes, records: u64::MAX },
+            choices: 0,
+            chosen: Few::new(),
+            gone: Few::new(),
+            stayed: Vec::new(),
         };
         let answer = evictor.make_room();
         // The ledger may grant the request as soon as this returns.
         if evictor.lacks_room {
             let _ = self.with_state(|state| evictor.set_lacks_room(state, false));
         }
-        drop(evictor);
-        self.compact_if_fragmented();
         answer
     }
 }
@@ -146,13 +149,13 @@ impl Evictor<'_> {
         }
         self.choices += 1;
         if self.listener.is_some() {
-            self.chosen.extend(positions.iter().rev().map(|at| state.index.pin(*at)));
+            positions.iter().rev().for_each(|at| self.chosen.push(state.index.pin(*at)));
             self.announce(state, state.index.record(positions[0]).id);
             self.set_lacks_room(state, true);
         } else {
             // Removing a block moves the last one, which this order has removed before.
             positions.sort_unstable();
-            self.gone.extend(positions.iter().rev().map(|at| Pin(state.evict(*at))));
+            positions.iter().rev().for_each(|at| self.gone.push(Pin(state.evict(*at))));
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 mod block;
 mod choose;
 mod compact;
+mod departure;
 mod evict;
 mod index;
 mod lru;
@@ -34,9 +35,10 @@ use crate::manager::Manager;
 use crate::mode::Mode;
 use crate::sync::{Condvar, Mutex, MutexGuard, lock_busy};
 use block::{Booking, Contents, HeapOwner};
+use departure::Departure;
 use evict::Listener;
 use index::Index;
-use pending::{Departure, NewBlock, PendingBlock};
+use pending::{NewBlock, PendingBlock};
 use readers::Readers;
 use records::Records;
 use state::StoreState;
@@ -187,8 +189,13 @@ impl Store {
         size: usize,
         fill: impl FnOnce(&mut [u8]),
     ) -> Result<bool> {
-        let new =
-            NewBlock { id: block, group, mode: Mode::OffHeap, size: size as u64, is_object: false };
+        let new = NewBlock {
+            id: block,
+            group,
+            mode: Mode::OffHeap,
+            size: size as u64,
+            records: records::FOR_BYTES,
+        };
         self.put_contents(if_present, new, || {
             let mut bytes = Bytes::with_capacity(&self.0.heap, size as u64)?;
             fill(bytes.extend(size));
@@ -205,7 +212,7 @@ impl Store {
         object: Box<dyn Any + Send + Sync>,
         size: u64,
     ) -> Result<bool> {
-        let new = NewBlock { id: block, group, mode, size, is_object: true };
+        let new = NewBlock { id: block, group, mode, size, records: records::FOR_OBJECT };
         self.put_contents(if_present, new, || self.0.contents_of(object))
     }
 

@@ -1,11 +1,11 @@
-//! A block on its way into the store, whose storage is being found and filled, or on its way out.
+//! A block on its way into the store: its id is taken, and its storage is being found and filled.
 
 use std::borrow::Cow;
 use std::time::Duration;
 
 use super::block::{Block, Booking, Contents};
-use super::lru::{MAX_BLOCKS, Position};
-use super::records;
+use super::departure::Departure;
+use super::lru::MAX_BLOCKS;
 use super::shortfall::TellAsker;
 use super::state::StoreState;
 use super::writers::{Action, Ticket, Writer};
@@ -34,9 +34,9 @@ pub(super) struct NewBlock {
     pub id: u64,
     pub group: u64,
     pub mode: Mode,
-    /// 0 for an open unroll.
+    /// 0 for an open unroll, and so are its records.
     pub size: u64,
-    pub is_object: bool,
+    pub records: u64,
 }
 
 /// What a block found when it last looked at the store.
@@ -44,7 +44,7 @@ pub(super) struct NewBlock {
 struct Plan {
     /// The storage that it expects to take over from the block that it replaces.
     inherited: u64,
-    lacks_records: bool,
+    records_missing: u64,
 }
 
 impl Plan {
@@ -52,10 +52,10 @@ impl Plan {
     fn new(state: &mut StoreState, ticket: Ticket, new: NewBlock) -> Plan {
         let replaces = state.writers.get(ticket).action == Action::Replace;
         let freed = if replaces { state.freed_by_replacing(new.id, new.mode) } else { 0 };
-        let (inherited, records) = (freed.min(new.size), records::of(new.is_object));
+        let (inherited, records) = (freed.min(new.size), new.records);
         let writer = state.writers.get(ticket);
         (writer.inherited, writer.records) = (inherited, records);
-        Plan { inherited, lacks_records: state.records_missing(new.id, new.mode, records) > 0 }
+        Plan { inherited, records_missing: state.records_missing(new.id, new.mode, records) }
     }
 }
 
@@ -101,13 +101,13 @@ impl<'a> PendingBlock<'a> {
     #[inline(always)]
     pub fn book(&mut self) -> Result<u64> {
         loop {
-            let Plan { inherited, lacks_records } = self.plan;
+            let Plan { inherited, records_missing } = self.plan;
             let bytes = self.new.size - inherited;
             let storage = Key::storage(self.store.0.manager.id(), self.new.mode);
             // A replacement that needs no more storage succeeds even in a pool that is overdrawn.
             let is_covered = bytes == 0 && inherited > 0;
-            if !lacks_records && (is_covered || storage.acquire_without_storage_lock(bytes))
-                || self.acquire(StorageKind::Block, bytes, lacks_records)?
+            if records_missing == 0 && (is_covered || storage.acquire_without_storage_lock(bytes))
+                || self.acquire(StorageKind::Block, bytes)?
             {
                 return Ok(bytes);
             }
@@ -115,24 +115,27 @@ impl<'a> PendingBlock<'a> {
         }
     }
 
+    /// Takes an id for an unroll, which needs no record until it finishes.
+    pub fn begin_unrolling(store: Store, mode: Mode, id: u64, group: u64) -> Result<Self> {
+        let new = NewBlock { id, group, mode, size: 0, records: 0 };
+        let pending = PendingBlock::begin(Cow::Owned(store), IfPresent::Fail, new)?;
+        Ok(pending.expect("a block that is present is an error"))
+    }
+
     /// Books more unroll memory for an open unroll, which may have moved to another thread.
     pub fn reserve(&self, bytes: u64) -> Result<()> {
-        self.store
-            .0
-            .update(self.ticket, |writer| (writer.thread, writer.records) = (this_thread(), 0));
-        self.acquire(StorageKind::Unroll, bytes, false).map(drop)
+        self.store.0.update(self.ticket, |writer| writer.thread = this_thread());
+        self.acquire(StorageKind::Unroll, bytes).map(drop)
     }
 
     /// Makes room for an unroll that has `reserved` bytes, now that its block is known.
-    pub fn finish_unrolling(&mut self, size: u64, is_object: bool, reserved: u64) -> Result<()> {
-        self.new = NewBlock { size, is_object, ..self.new };
-        let bytes = size.max(reserved);
-        self.store
-            .0
-            .update(self.ticket, |writer| (writer.thread, writer.bytes) = (this_thread(), bytes));
+    pub fn finish_unrolling(&mut self, size: u64, records: u64, reserved: u64) -> Result<()> {
+        self.new = NewBlock { size, records, ..self.new };
+        let (store, bytes) = (&self.store.0, size.max(reserved));
+        store.update(self.ticket, |writer| (writer.thread, writer.bytes) = (this_thread(), bytes));
         self.plan_again()?;
-        if bytes > reserved || self.plan.lacks_records {
-            self.acquire(StorageKind::Unroll, bytes - reserved, self.plan.lacks_records)?;
+        if bytes > reserved || self.plan.records_missing > 0 {
+            self.acquire(StorageKind::Unroll, bytes - reserved)?;
         }
         Ok(())
     }
@@ -146,13 +149,13 @@ impl<'a> PendingBlock<'a> {
     /// Asks the ledger, and tells evictions while it waits for them. Returns false, with nothing
     /// booked, if a replacement can inherit more than it had planned.
     #[inline(never)]
-    fn acquire(&self, kind: StorageKind, bytes: u64, lacks_records: bool) -> Result<bool> {
+    fn acquire(&self, kind: StorageKind, bytes: u64) -> Result<bool> {
         let (store, manager, NewBlock { id, mode, .. }) =
             (&self.store.0, &self.store.0.manager, self.new);
         let asleep = |asleep| store.update(self.ticket, |writer| writer.lacks_room = asleep);
-        let answer = match lacks_records {
-            true => manager.acquire_evicting(kind, mode, id, bytes, Some(&asleep)),
-            false => manager.acquire_stored(kind, mode, id, bytes, Some(&asleep)),
+        let answer = match self.plan.records_missing {
+            0 => manager.acquire_stored(kind, mode, id, bytes, Some(&asleep)),
+            _ => manager.acquire_evicting(kind, mode, id, bytes, Some(&asleep)),
         };
         let told = match &answer {
             Err(Error::Callback { source, .. }) => source.downcast_ref(),
@@ -227,51 +230,6 @@ impl Drop for PendingBlock<'_> {
     }
 }
 
-/// A block that has left the store. Evictions can wait for its storage until this is dropped, which
-/// frees it and so needs the lock left.
-pub(super) struct Departure<'a> {
-    block: Option<Block>,
-    /// The part of its storage that stays booked for its replacement.
-    kept: u64,
-    /// Dropped last, and also if the object's drop panics.
-    writer: Freeing<'a>,
-}
-
-/// It has no ticket if there is no storage to wait for.
-struct Freeing<'a>(&'a Shared, Option<Ticket>);
-
-impl<'a> Departure<'a> {
-    /// Removes the block at `position`. It must be unpinned if any storage is `kept`.
-    #[inline]
-    pub fn new(store: &'a Shared, state: &mut StoreState, position: Position, kept: u64) -> Self {
-        let block = state.remove(position);
-        let bytes = block.size() - kept;
-        let writer = || Writer::new(Action::Free, block.mode(), block.group, bytes);
-        let ticket = (bytes > 0).then(|| state.writers.begin(block.id, writer()));
-        Departure { block: Some(block), kept, writer: Freeing(store, ticket) }
-    }
-}
-
-impl Drop for Departure<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        let (block, heap) = (self.block.take().expect("only this takes it"), &self.writer.0.heap);
-        match self.kept {
-            0 => _ = block.let_go(heap),
-            kept => block.free_keeping(heap, kept),
-        }
-    }
-}
-
-impl Drop for Freeing<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        if let Some(ticket) = self.1 {
-            self.0.lock_and_end_writing(ticket);
-        }
-    }
-}
-
 impl Shared {
     #[inline(always)]
     fn end_writing(&self, state: &mut StoreState, ticket: Ticket) {
@@ -280,12 +238,12 @@ impl Shared {
     }
 
     #[inline(never)]
-    fn lock_and_end_writing(&self, ticket: Ticket) {
+    pub(super) fn lock_and_end_writing(&self, ticket: Ticket) {
         let _ = self.with_state(|state| self.end_writing(state, ticket));
     }
 
     /// Changes a writer's entry, unless the store is closed.
-    pub(super) fn update(&self, ticket: Ticket, change: impl FnOnce(&mut Writer)) {
+    fn update(&self, ticket: Ticket, change: impl FnOnce(&mut Writer)) {
         let _ = self.with_state(|state| {
             change(state.writers.get(ticket));
             self.wake(state);

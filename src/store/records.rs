@@ -12,16 +12,19 @@ const RECORD_BYTES: u64 = 64;
 /// Added to each pool's size, so that a small pool can be full of blocks of any size.
 const ALLOWANCE: u64 = 1 << 20;
 
+/// The records that a block takes. An object has one more, for the object itself.
+pub(super) const FOR_BYTES: u64 = 1;
+pub(super) const FOR_OBJECT: u64 = 2;
+
 /// The records of each mode.
 pub(super) struct Records {
     most: [u64; 2],
     pub used: [u64; 2],
 }
 
-/// The records that a block takes. An object has one more, for the object itself.
 #[inline]
 pub(super) fn of(is_object: bool) -> u64 {
-    1 + u64::from(is_object)
+    if is_object { FOR_OBJECT } else { FOR_BYTES }
 }
 
 impl Records {

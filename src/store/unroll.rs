@@ -6,7 +6,8 @@ use std::fmt;
 
 use super::Store;
 use super::block::{Booking, Contents, HeapOwner};
-use super::pending::{IfPresent, NewBlock, PendingBlock};
+use super::pending::PendingBlock;
+use super::records;
 use crate::buffer::Bytes;
 use crate::error::{Error, Result};
 use crate::manager::Manager;
@@ -33,10 +34,7 @@ impl Store {
     /// Begins a block by reserving `spark.storage.unrollMemoryThreshold`. A block of bytes is
     /// off-heap; one that will be an object can be in either mode.
     pub fn unroll(&self, mode: Mode, block: u64, group: u64) -> Result<Unroll> {
-        let store = Cow::Owned(self.clone());
-        let new = NewBlock { id: block, group, mode, size: 0, is_object: false };
-        let pending = PendingBlock::begin(store, IfPresent::Fail, new)?;
-        let pending = pending.expect("a block that is present is an error");
+        let pending = PendingBlock::begin_unrolling(self.clone(), mode, block, group)?;
         let manager = self.0.manager.clone();
         let threshold = manager.config().unroll_threshold;
         let mut reservation = Reservation { manager, mode, bytes: 0 };
@@ -84,7 +82,7 @@ impl Unroll {
     pub fn finish(&mut self) -> Result<()> {
         self.check_holds_bytes()?;
         let size = self.appended().len() as u64;
-        self.store(size, false, |store, bytes| {
+        self.store(size, records::FOR_BYTES, |store, bytes| {
             bytes.as_mut().map_or(Ok(()), |bytes| bytes.set_capacity(size))?;
             let bytes = bytes.take().map_or_else(|| Bytes::with_capacity(&store.0.heap, 0), Ok)?;
             Ok(Contents { bytes, object: None })
@@ -97,7 +95,7 @@ impl Unroll {
             let message = "an unroll that has bytes appended cannot finish as an object";
             return Err(Error::InvalidArgument(message.to_owned()));
         }
-        self.store(size, true, |store, _| store.0.contents_of(Box::new(object)))
+        self.store(size, records::FOR_OBJECT, |store, _| store.0.contents_of(Box::new(object)))
     }
 
     /// Everything appended so far. It is empty once the store has taken it.
@@ -137,13 +135,13 @@ impl Unroll {
     fn store(
         &mut self,
         size: u64,
-        is_object: bool,
+        records: u64,
         contents: impl FnOnce(&Store, &mut Option<Bytes<HeapOwner>>) -> Result<Contents>,
     ) -> Result<()> {
         let (mut reservation, mut pending) =
             self.reservation.take().ok_or(Error::Closed("unroll"))?;
         let more = size.saturating_sub(reservation.bytes);
-        pending.finish_unrolling(size, is_object, reservation.bytes)?;
+        pending.finish_unrolling(size, records, reservation.bytes)?;
         reservation.bytes += more;
         // A closed store is found out while the caller can still have its bytes back.
         pending.store.0.with_state(|_| ())?;
