@@ -88,10 +88,10 @@ impl Manager {
         mode: Mode,
         block: u64,
         bytes: u64,
-        asleep: Option<&dyn Fn(bool)>,
+        asleep: &dyn Fn(bool),
     ) -> Result<()> {
         let request = || StorageRequest::new(kind, block, bytes).evicting_anyway();
-        self.request_storage(mode, &request, asleep)
+        self.request_storage(mode, &request, Some(asleep))
     }
 
     fn request_storage(

@@ -155,7 +155,7 @@ impl<'a> PendingBlock<'a> {
         let asleep = |asleep| store.update(self.ticket, |writer| writer.lacks_room = asleep);
         let answer = match self.plan.records_missing {
             0 => manager.acquire_stored(kind, mode, id, bytes, Some(&asleep)),
-            _ => manager.acquire_evicting(kind, mode, id, bytes, Some(&asleep)),
+            _ => manager.acquire_evicting(kind, mode, id, bytes, &asleep),
         };
         let told = match &answer {
             Err(Error::Callback { source, .. }) => source.downcast_ref(),
