@@ -118,7 +118,8 @@ fn threads_that_share_the_last_records_are_not_refused() {
             scope.spawn(move || (0..10_000).try_for_each(|step| put(thread << 32 | step)).unwrap());
         }
     });
-    assert!(store.figures().unwrap().blocks.abs_diff(RECORDS) <= 4);
+    // Each thread may take the same last record, and each may then evict for all of them.
+    assert!((RECORDS - 16..RECORDS + 4).contains(&store.figures().unwrap().blocks));
 }
 
 #[test]
