@@ -1,13 +1,11 @@
 //! What both boundaries do to give an object its handle, and to take it away.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub(super) use super::recent::{consumer, manager, store};
 use super::{handles, hosted};
 use crate::error::{Error, Result};
 use crate::hook::End;
-use crate::sync::{Mutex, static_array};
 use crate::{Config, Consumer, ConsumerRef, Id, Manager, Page, Store, Unroll};
 
 pub(super) type SharedUnroll = Arc<parking_lot::Mutex<Unroll>>;
@@ -38,20 +36,12 @@ pub(super) fn consumer_handle(id: Option<Id>) -> u64 {
     id.map_or(0, handles::encode::<Consumer>)
 }
 
-static_array! {
-    /// By handle, the end of the evictor in which each store calls its listener.
-    STORE_ENDS: [Mutex<BTreeMap<u64, End>>; 1] = Mutex::new(BTreeMap::new())
-}
-
-pub(super) fn add_store(manager: &Manager, store: Store) -> Result<u64> {
-    let (end, handle) = (manager.evictor_end(), handles::insert(Id::next(), store)?);
-    STORE_ENDS[0].lock().insert(handle, end);
-    Ok(handle)
+pub(super) fn add_store(store: Store) -> Result<u64> {
+    handles::insert(Id::next(), store)
 }
 
 pub(super) fn free_store(handle: u64) -> Result<End> {
-    handles::remove::<Store>(handle)?.close();
-    Ok(STORE_ENDS[0].lock().remove(&handle).unwrap_or_default())
+    Ok(handles::remove::<Store>(handle)?.close_for_end())
 }
 
 /// What frees a page's memory, if its own free does not come first.

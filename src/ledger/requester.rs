@@ -48,10 +48,6 @@ impl Requester {
             (Some(_), id) => ledger.accounts.follow(self.account).ok_or_else(|| closed(id)),
         }
     }
-
-    pub fn check_wanted(&self, ledger: &Ledger) -> Result<()> {
-        ledger.check_may_wait(ledger.accounts[self.account(ledger)?].group)
-    }
 }
 
 impl Ledger {

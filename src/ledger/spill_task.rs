@@ -35,12 +35,13 @@ fn held_by_consumers(ledger: &Ledger, group: GroupIndex) -> u64 {
 
 impl Procedure for SpillRequest {
     fn next(&mut self, ledger: &mut Ledger, _storage_locked: bool) -> Result<Step> {
-        if ledger.stop_waiting(&mut self.waiting).is_some() {
-            self.check_wanted(ledger)?;
-        }
+        let has_slept = ledger.stop_waiting(&mut self.waiting).is_some();
         self.plan.end_call(ledger);
         let (direct, exact) = (self.requester.account(ledger)?, ledger.recall_leases());
         let group = ledger.accounts[direct].group;
+        if has_slept {
+            ledger.check_may_wait(group)?;
+        }
         let freed = self.held_before.saturating_sub(held_by_consumers(ledger, group));
         let missing = self.asked.saturating_sub(freed);
         while missing > 0
@@ -68,10 +69,6 @@ impl Procedure for SpillRequest {
             ledger.debit(group, 0);
             ledger.forget_if_idle(group);
         }
-    }
-
-    fn check_wanted(&self, ledger: &Ledger) -> Result<()> {
-        self.requester.check_wanted(ledger)
     }
 
     fn has_lost_spiller(&self, ledger: &Ledger) -> bool {

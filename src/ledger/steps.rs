@@ -55,11 +55,6 @@ pub(crate) trait Procedure: Send + Sync {
     /// Ends the request with nothing new booked.
     fn abandon(&mut self, ledger: &mut Ledger);
 
-    /// Fails if nobody wants its answer any more: its task is stopped, or its holder is gone.
-    fn check_wanted(&self, _: &Ledger) -> Result<()> {
-        Ok(())
-    }
-
     /// Whether the holder whose spill callback has just returned is gone.
     fn has_lost_spiller(&self, _: &Ledger) -> bool {
         false

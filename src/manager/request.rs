@@ -241,8 +241,7 @@ impl Manager {
 /// Decides what a callback's failure means for the request that called it.
 ///
 /// A callback whose owner is freed under it fails at its next call, but the bytes are back all the
-/// same, so the request goes on. One whose asker is stopped often fails for that very reason, so
-/// the request is answered as cancelled.
+/// same, so the request goes on.
 #[cold]
 fn judge_failure<P: Procedure + ?Sized>(
     state: &mut Locked<'_>,
@@ -254,15 +253,9 @@ fn judge_failure<P: Procedure + ?Sized>(
     if !state.is_open() {
         return Err(failure);
     }
-    let ledger = state.ledger(mode);
-    let wanted = procedure.check_wanted(ledger);
-    let excused = owner_freed || procedure.has_lost_spiller(ledger);
-    // Printing the failure, and dropping it, run the host's code.
-    state.unlocked(move || match wanted {
-        Err(Error::Cancelled(why)) => Err(Error::Cancelled(format!("{why}, and {failure}"))),
-        _ if excused => Ok(()),
-        _ => Err(failure),
-    })
+    let excused = owner_freed || procedure.has_lost_spiller(state.ledger(mode));
+    // Dropping the failure runs the host's code.
+    state.unlocked(move || if excused { Ok(()) } else { Err(failure) })
 }
 
 /// Runs `body` under the host's storage lock.

@@ -31,6 +31,7 @@ pub use unroll::Unroll;
 
 use crate::buffer::{Bytes, Heap};
 use crate::error::{CallbackResult, Error, Result};
+use crate::hook::End;
 use crate::manager::Manager;
 use crate::mode::Mode;
 use crate::sync::{Condvar, Mutex, MutexGuard, lock_busy};
@@ -287,6 +288,13 @@ impl Store {
     /// Removes every block without telling the listener, and leaves the manager with no evictor.
     pub fn close(&self) {
         self.0.close();
+    }
+
+    /// Like [`Store::close`], and returns the end of the evictor in which the listener is called.
+    pub(crate) fn close_for_end(&self) -> End {
+        let end = self.0.manager.evictor_end();
+        self.close();
+        end
     }
 }
 

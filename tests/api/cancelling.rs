@@ -111,7 +111,7 @@ fn a_stopped_task_is_not_told_to_start_again() {
 }
 
 #[test]
-fn a_callback_that_fails_once_its_asker_is_stopped_does_not_hide_that() {
+fn a_callback_that_fails_once_its_asker_is_stopped_still_gives_its_own_error() {
     for stop in STOPS {
         for evicts in [true, false] {
             let manager = manager();
@@ -125,8 +125,9 @@ fn a_callback_that_fails_once_its_asker_is_stopped_does_not_hide_that() {
                 true => manager.acquire_storage(OFF, 1, 1200).unwrap(),
                 false => take(&manager, 1, 1200),
             }
-            let why = cancelled(holder(&manager, 1, "join", 0).acquire(100, Grant::Whole, None));
-            assert!(why.contains("task 1") && why.contains("the channel was closed"), "{why}");
+            let answer = holder(&manager, 1, "join", 0).acquire(100, Grant::Whole, None);
+            let Err(Error::Callback { source, .. }) = answer else { panic!("{answer:?}") };
+            assert_eq!(source.to_string(), "the channel was closed");
         }
     }
 }

@@ -49,7 +49,7 @@ pub unsafe extern "C" fn mm_store_new(
                     evicted(data.pointer(), block.id(), address(block), signed(block.size()))
                 })
             })?;
-            objects::add_store(&manager, store)
+            objects::add_store(store)
         })?;
         Ok(())
     })

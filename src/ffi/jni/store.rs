@@ -23,7 +23,7 @@ pub extern "system" fn new(env: Env, _: Static, mm: u64, evicted: Option<Operato
                 Store::open(&manager, Some(Arc::new(move |pin| show(&evicted, pin))))?
             }
         };
-        Ok(objects::add_store(&manager, store)?)
+        Ok(objects::add_store(store)?)
     })
 }
 
