@@ -5,7 +5,9 @@
 //! 1. A task whose request fits the free bytes takes them, although they were kept for an older
 //!    one. It may finish, and then releases more than it took.
 //! 2. A task that waits for its floor is granted short instead, which makes it spill.
-//! 3. The youngest task steps aside. The oldest never does, so it always gets to finish.
+//! 3. The youngest task that can start again steps aside, so the oldest gets to finish.
+//! 4. If none of the younger ones can, the oldest steps aside if it holds more than its share.
+//!    Otherwise the youngest is refused.
 //!
 //! Example: three tasks hold 400 each of 1200 bytes, and each requires 100 more. The youngest is
 //! told to step aside. Once it has freed its 400, the other two are served.
@@ -68,6 +70,8 @@ fn give_way(short: &mut Ledger, other: &mut Ledger) {
         return;
     };
     let (oldest_task, is_hopeful) = (waiter.who.task(), waiter.cause != Cause::REQUIRED);
+    let oldest_borrows =
+        short.holding_task(waiter).is_some_and(|it| it.restartable && it.booked > short.share(it));
     if short.fits_free_bytes(waiter) {
         return short.wake(oldest, Verdict::GoAhead);
     }
@@ -89,6 +93,9 @@ fn give_way(short: &mut Ledger, other: &mut Ledger) {
         }
         return;
     };
+    if remedy == Remedy::Refuse && oldest_borrows {
+        return short.wake(oldest, Verdict::StepAside);
+    }
     if remedy.verdict() == Verdict::StepAside {
         short.admission.restrict(oldest.age);
     }

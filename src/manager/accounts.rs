@@ -20,6 +20,19 @@ impl Manager {
         bytes: u64,
         timeout: Option<Duration>,
     ) -> Result<Progress> {
+        self.request_with_slack(mode, account, grant, (bytes, 0), timeout)
+    }
+
+    /// A required request may be granted up to `slack` bytes short.
+    #[inline]
+    pub(super) fn request_with_slack(
+        &self,
+        mode: Mode,
+        account: AccountId,
+        grant: Grant,
+        (bytes, slack): (u64, u64),
+        timeout: Option<Duration>,
+    ) -> Result<Progress> {
         let mut state = self.lock()?;
         let ledger = state.ledger(mode);
         let found = match ledger.answer_at_once(account, grant, bytes)? {
@@ -27,7 +40,7 @@ impl Manager {
             AtOnce::Unanswered(found) => found,
         };
         let request = ExecutionRequest::begin(ledger, (account, found), grant, bytes, timeout);
-        self.start(&mut state, mode, request)
+        self.start(&mut state, mode, request.with_slack(slack))
     }
 
     /// Out of line, so that what a Rust caller inlines is only the lease.

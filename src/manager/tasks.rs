@@ -1,5 +1,6 @@
 //! Execution memory by task, and a task's life from its opening to its end.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::Manager;
@@ -55,6 +56,23 @@ impl Manager {
         self.request(mode, AccountId::Direct(task), Grant::Required, bytes, timeout)
     }
 
+    /// Like [`Manager::request_required`], for a page that may be short. It takes free bytes and
+    /// evicts for the most of `bytes`, but waits, and makes tasks step aside, only for the least.
+    pub fn request_required_range(
+        &self,
+        mode: Mode,
+        task: i64,
+        bytes: RangeInclusive<u64>,
+        timeout: Option<Duration>,
+    ) -> Result<Progress> {
+        let (least, most) = bytes.into_inner();
+        let slack = most.checked_sub(least).ok_or_else(|| {
+            Error::InvalidArgument(format!("the least of {least} bytes is over the most of {most}"))
+        })?;
+        let account = AccountId::Direct(task);
+        self.request_with_slack(mode, account, Grant::Required, (most, slack), timeout)
+    }
+
     /// Releases bytes that [`Manager::acquire_execution`] granted. Answers
     /// [`Error::OverReleased`] if the task held fewer.
     #[inline(always)]
@@ -68,7 +86,8 @@ impl Manager {
     /// Says that a task starts, and that the host will end it. That fixes its age, and keeps its
     /// figures and explanations until its end. A host need not open its tasks.
     ///
-    /// A task that is not `restartable` borrows nothing, and is refused where another would step aside.
+    /// A task that is not `restartable` borrows nothing, and is refused where another would step
+    /// aside. Opening an open task again changes only that.
     pub fn open_task(&self, task: i64, restartable: bool) -> Result<()> {
         self.lock()?.ledgers.iter_mut().for_each(|ledger| ledger.open_task(task, restartable));
         Ok(())

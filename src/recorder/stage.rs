@@ -74,6 +74,8 @@ pub(super) struct Task {
     pub need: u64,
     /// Whether it was stopped or refused on the way, so that its true need is larger.
     pub needs_more: bool,
+    /// Whether it was refused only because it may not be restarted.
+    pub could_not_step_aside: bool,
     pub room: Room,
     /// The largest holder of `room.owners`, if its name is known.
     pub owner: Option<Arc<str>>,

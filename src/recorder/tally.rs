@@ -79,6 +79,7 @@ pub(super) fn count_task(
         cannot_spill: can_spill == Some(false),
         need,
         needs_more,
+        could_not_step_aside: figures.could_not_step_aside,
         room: Room { owners: notes.owners_bytes, ..room },
         owner: notes.owner.clone(),
         executor: None,

@@ -46,6 +46,8 @@ pub struct TaskFigures {
     pub consumer_peaks: u64,
     /// Whether it has been told to step aside.
     pub stepped_aside: bool,
+    /// Whether it was refused because it could not, where another task would have stepped aside.
+    pub could_not_step_aside: bool,
     /// The limit that bound its latest shortfall.
     pub limit: Option<Limit>,
 }

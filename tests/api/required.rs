@@ -134,6 +134,52 @@ fn a_task_that_cannot_start_again_is_chosen_last_and_refused() {
 }
 
 #[test]
+fn a_borrower_steps_aside_before_a_task_that_cannot_is_refused_even_if_it_is_the_oldest() {
+    for (held, borrows) in [(800, true), (600, false)] {
+        let manager = elastic(2);
+        [1, 2].into_iter().for_each(|task| manager.open_task(task, task == 1).unwrap());
+        require(&manager, 1, held).unwrap();
+        require(&manager, 2, 1200 - held).unwrap();
+        let [mut oldest, mut younger] = [1, 2].map(|task| pending_required(&manager, task, 100));
+        if borrows {
+            assert!(matches!(oldest.resume(), Err(Error::StepAside(_))));
+            manager.release_task(1).unwrap();
+            assert_eq!(younger.resume().unwrap(), Some(100));
+        } else {
+            assert!(matches!(younger.resume(), Err(Error::Refused(_))));
+        }
+    }
+}
+
+#[test]
+fn a_request_with_a_range_evicts_for_its_most() {
+    let manager = manager();
+    let evicted = evict_as_asked(&manager);
+    manager.acquire_storage(OFF, 1, 1200).unwrap();
+    let granted = manager.request_required_range(OFF, 1, 10..=400, None).unwrap().wait();
+    assert_eq!((granted.unwrap(), evicted.take()), (400, vec![400]));
+}
+
+#[test]
+fn a_request_with_a_range_waits_only_for_its_least() {
+    let manager = holding(&[700, 450]);
+    let ask = || manager.request_required_range(OFF, 2, 30..=800, None).unwrap();
+    assert!(matches!(ask(), Progress::Done(50)));
+    let Progress::Pending(mut waiting) = ask() else { panic!("nothing is free") };
+    manager.release_execution(OFF, 1, 29).unwrap();
+    assert!(!is_woken(&mut waiting));
+    manager.release_execution(OFF, 1, 71).unwrap();
+    assert_eq!(waiting.resume().unwrap(), Some(100));
+}
+
+#[test]
+fn a_range_that_is_empty_is_an_error() {
+    let (least, most) = (2, 1);
+    let answer = manager().request_required_range(OFF, 1, least..=most, None);
+    assert!(matches!(answer, Err(Error::InvalidArgument(_))));
+}
+
+#[test]
 fn tasks_that_wait_for_each_other_across_the_modes_are_found() {
     let conf = "spark.testing true\nspark.memory.fraction 1\nspark.memory.offHeap.size 1200";
     let manager = Manager::new(Config::from_conf(conf, 1200, 2).unwrap());

@@ -97,6 +97,25 @@ fn a_failed_join_is_said_to_need_more_than_was_seen() {
 }
 
 #[test]
+fn restarts_are_advised_only_for_a_task_that_would_have_stepped_aside() {
+    for (more, is_advised) in [(30 * MIB, true), (90 * MIB, false)] {
+        let manager = executor(ELASTIC);
+        let require = |task, bytes| manager.request_required(OFF, task, bytes, None);
+        for task in [1, 2] {
+            manager.open_task(task, false).unwrap();
+            require(task, 40 * MIB).unwrap().wait().unwrap();
+        }
+        let _older = require(1, 30 * MIB).unwrap();
+        require(2, more).and_then(|younger| younger.wait()).unwrap_err();
+        manager.explain_failure(2, Fault::Pool, "no memory").unwrap();
+        manager.release_task(2).unwrap();
+
+        let advice = only_finding(&manager).to_string();
+        assert_eq!(advice.contains("Set spark.memledger.restarts"), is_advised, "{advice}");
+    }
+}
+
+#[test]
 fn what_elastic_sharing_saved_is_counted() {
     let manager = executor("spark.memory.offHeap.size 128m\nspark.memledger.sharing elastic");
     assert!(run_stage(&manager, Work::HashJoin, &[4, 60, 4, 4]));

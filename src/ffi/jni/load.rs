@@ -18,7 +18,7 @@ use super::{all_natives, vm};
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// The version that gave the natives their present layout. Raise it with any change to the set of
 /// natives, or to what their arguments and results mean.
-const LAYOUT_SINCE: &str = "0.2.0";
+const LAYOUT_SINCE: &str = "0.3.0";
 
 type OnLoad = unsafe extern "system" fn(*mut JavaVM, *mut c_void) -> i32;
 
@@ -164,9 +164,9 @@ mod tests {
 
     #[test]
     fn a_library_serves_older_jars_of_its_layout_and_no_newer_ones() {
-        assert!(serves("0.2.0", "0.2.0"));
-        assert!(serves("0.2.10", "0.2.9"));
-        assert!(!serves("0.2.9", "0.2.10"));
-        assert!(!serves("0.2.0", "0.1.0"));
+        assert!(serves("0.3.0", "0.3.0"));
+        assert!(serves("0.3.10", "0.3.9"));
+        assert!(!serves("0.3.9", "0.3.10"));
+        assert!(!serves("0.3.0", "0.2.0"));
     }
 }

@@ -155,6 +155,22 @@ extern "system" fn acquire_required(
     })
 }
 
+extern "system" fn acquire_required_range(
+    env: Env,
+    _: Static,
+    mm: u64,
+    mode: i32,
+    task: i64,
+    least: i64,
+    most: i64,
+) -> i64 {
+    guard(env, move || {
+        let (mode, bytes) = (convert::mode(mode)?, size("least", least)?..=size("most", most)?);
+        let progress = manager(mm)?.request_required_range(mode, task, bytes, None);
+        answer(env, progress, Purpose::BytesUnlessRefused)
+    })
+}
+
 extern "system" fn release_execution(
     env: Env,
     _: Static,
@@ -183,5 +199,6 @@ pub fn natives() -> Vec<Native> {
         c"acquireExecution" => acquire_execution(_, _, _, _, _),
         c"releaseExecution" => release_execution(_, _, _, _),
         c"acquireRequired" => acquire_required(_, _, _, _, _),
+        c"acquireRequiredRange" => acquire_required_range(_, _, _, _, _),
     ]
 }

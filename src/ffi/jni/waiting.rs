@@ -28,6 +28,8 @@ pub struct Pending {
 pub enum Purpose {
     /// Their count.
     Bytes,
+    /// Their count, or 0 for a refusal.
+    BytesUnlessRefused,
     /// 1, or 0 for a refusal.
     Whether,
     /// The handle of a page of this consumer.
@@ -37,7 +39,7 @@ pub enum Purpose {
 impl Purpose {
     pub fn fulfil(self, bytes: u64) -> Result<i64> {
         Ok(match self {
-            Purpose::Bytes => signed(bytes),
+            Purpose::Bytes | Purpose::BytesUnlessRefused => signed(bytes),
             Purpose::Whether => 1,
             Purpose::Page(consumer) => new_page_of(&consumer, bytes)?,
         })
@@ -45,7 +47,7 @@ impl Purpose {
 
     fn fail(&self, error: Error) -> Result<i64> {
         match (self, error) {
-            (Purpose::Whether, Error::Refused(_)) => Ok(0),
+            (Purpose::Whether | Purpose::BytesUnlessRefused, Error::Refused(_)) => Ok(0),
             (_, error) => Err(error.into()),
         }
     }

@@ -34,7 +34,7 @@ impl ExecutionRequest {
         let exact = ledger.recall_under_pressure();
         if self.grant != Grant::Partial
             && !std::mem::replace(&mut self.has_prospects, true)
-            && let Some(most) = ledger.hopeless(exact, at.account, self.missing(), self.exempt)
+            && let Some(most) = ledger.hopeless(exact, at.account, self.needed(), self.exempt)
         {
             return Err(self.fail_having_found(ledger, at, Outcome::Refused, self.found + most));
         }

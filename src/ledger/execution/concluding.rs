@@ -33,13 +33,16 @@ impl ExecutionRequest {
         }
         if self.has_been_disturbed(ledger) || self.is_required() {
             // Free bytes help only a request that would be allowed them.
-            let needed = if self.grant == Grant::Partial { 1 } else { self.missing() };
+            let needed = if self.grant == Grant::Partial { 1 } else { self.needed() };
             let lacks_free = ledger.allowance(exact, at.account, self.exempt) >= needed;
             if lacks_free
                 && self.is_required()
                 && !std::mem::replace(&mut self.may_evict_protected, true)
             {
                 return Ok(Flow::Go(Stage::Reclaim));
+            }
+            if needed == 0 {
+                return Ok(Flow::Done);
             }
             if lacks_free && self.evicting.want_turn() {
                 return Ok(Flow::Go(Stage::Ask));
@@ -96,7 +99,7 @@ impl ExecutionRequest {
         let (group, now) = (&ledger.accounts[at.group], Instant::now());
         let is_first = self.exempt.older_waiters || ledger.kept_from(at.group) == 0;
         let alone = is_first && ledger.held_by_other_tasks(group) == 0;
-        let fits = ledger.fits_alone(Some(at.group), self.missing());
+        let fits = ledger.fits_alone(Some(at.group), self.needed());
         let pinned = alone && fits && ledger.host.evictor && ledger.pools.evictable(true) > 0;
         let quiet_since = self.quiet_since(ledger, now);
         let hopeful =
@@ -126,7 +129,7 @@ impl ExecutionRequest {
         let granted = self.hand_over(ledger, at.group);
         ledger.assign(at.account, granted);
         ledger.note_peaks(at.group);
-        if granted < self.asked {
+        if granted < self.asked - self.slack {
             self.explain(ledger, at, Outcome::Short, granted, self.asked - granted);
         } else if self.is_required() && self.went_beyond_spark(ledger, at) {
             ledger.accounts[at.group].figures.required_grants += 1;

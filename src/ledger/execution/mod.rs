@@ -42,6 +42,8 @@ pub(crate) struct ExecutionRequest {
     requester: Requester,
     grant: Grant,
     asked: u64,
+    /// How many of those a required request can do without, rather than wait or fail.
+    slack: u64,
     found: u64,
     /// The stage to go on with once the manager has taken its step.
     stage: Stage,
@@ -105,6 +107,7 @@ impl ExecutionRequest {
             requester: Requester::register(ledger, id, account.index),
             grant,
             asked: bytes,
+            slack: 0,
             found: 0,
             stage: Stage::Ask,
             exempt: Exemptions { shares: required, ceiling: required, older_waiters: false },
@@ -121,8 +124,17 @@ impl ExecutionRequest {
         }
     }
 
+    pub fn with_slack(self, slack: u64) -> ExecutionRequest {
+        ExecutionRequest { slack, ..self }
+    }
+
     fn missing(&self) -> u64 {
         self.asked - self.found
+    }
+
+    /// The missing bytes that it cannot do without.
+    fn needed(&self) -> u64 {
+        self.missing().saturating_sub(self.slack)
     }
 
     fn is_required(&self) -> bool {
@@ -159,8 +171,8 @@ impl ExecutionRequest {
         limit: Option<std::time::Instant>,
     ) -> Option<Flow> {
         let (who, group) = (ledger.accounts[at.account].who.clone(), at.group);
-        if !ledger.sleep(&mut self.waiting, Sleep { who, group, cause, missing: self.asked, limit })
-        {
+        let missing = self.asked - self.slack;
+        if !ledger.sleep(&mut self.waiting, Sleep { who, group, cause, missing, limit }) {
             return None;
         }
         self.give_back(ledger, group);
@@ -213,7 +225,10 @@ impl ExecutionRequest {
             (Cause::Admission, Verdict::GoAhead) => ledger.accounts[at.group].admitted = true,
             (_, Verdict::StopWaiting) => self.waits_for_floor = false,
             (_, Verdict::StepAside) => return Err(self.fail(ledger, at, Outcome::SteppedAside)),
-            (_, Verdict::Refuse) => return Err(self.fail(ledger, at, Outcome::Refused)),
+            (_, Verdict::Refuse) => {
+                ledger.accounts[at.group].figures.could_not_step_aside = true;
+                return Err(self.fail(ledger, at, Outcome::Refused));
+            }
             (_, Verdict::AskAgain | Verdict::GoAhead) => {}
         }
         Ok(())
@@ -262,10 +277,6 @@ impl Procedure for ExecutionRequest {
             self.give_back(ledger, group);
             ledger.forget_if_idle(group);
         }
-    }
-
-    fn check_wanted(&self, ledger: &Ledger) -> Result<()> {
-        self.requester.check_wanted(ledger)
     }
 
     fn has_lost_spiller(&self, ledger: &Ledger) -> bool {

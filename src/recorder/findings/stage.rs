@@ -206,8 +206,14 @@ fn remedies(cause: Cause, mode: Mode, stage: &Stage) -> Vec<Remedy> {
     }
     let could_borrow = task.need < task.room.size.saturating_sub(task.room.cached) / 2;
     if !task.room.elastic && could_borrow && (cause == Cause::Skew || stage.failures > 0) {
-        let words = ", so that the task can borrow what the others leave idle.";
+        let words = ", so that the task can borrow what the others leave idle. A task that runs the \
+                     job's own code does so only with spark.memledger.restarts=all.";
         remedies.push(Remedy::set("spark.memledger.sharing", "elastic", words));
+    }
+    if task.could_not_step_aside {
+        let words = " if it is harmless to run this job's code twice. The task could then have left \
+                     its memory to an older one and started again. The driver's log says why it did not.";
+        remedies.push(Remedy::set("spark.memledger.restarts", "all", words));
     }
     let words = if task.needs_more { sizing::FIRST_TRY } else { "." };
     remedies.push(sizing::resize(

@@ -293,6 +293,20 @@ public final class MemoryManager extends ManagerTasks implements AutoCloseable {
     return acquireRequired(bytes, taskId, mode, Waiting.nanos(timeout));
   }
 
+  /**
+   * As {@link #acquireRequiredMemory(long, long, MemoryMode)}, for a page that may be short. It
+   * takes free bytes and evicts for {@code most}, but waits, and makes tasks step aside, only for
+   * {@code least}. Returns the bytes booked, or 0 if it was refused.
+   */
+  public long acquireRequiredRange(long least, long most, long taskId, MemoryMode mode) {
+    try {
+      return Waiting.result(
+          Native.acquireRequiredRange(handle, mode.ordinal(), taskId, least, most));
+    } finally {
+      Reference.reachabilityFence(this);
+    }
+  }
+
   private boolean acquireRequired(long bytes, long taskId, MemoryMode mode, long timeoutNanos) {
     try {
       return Waiting.result(

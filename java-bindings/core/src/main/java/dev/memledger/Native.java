@@ -64,6 +64,9 @@ final class Native {
 
   static native boolean releaseExecution(long manager, int mode, long task, long bytes);
 
+  /** Answers the bytes granted, or 0 if it was refused. */
+  static native long acquireRequiredRange(long manager, int mode, long task, long least, long most);
+
   /** Answers 1 if it was granted and 0 if it was refused. */
   static native long acquireRequired(
       long manager, int mode, long task, long bytes, long timeoutNanos);
