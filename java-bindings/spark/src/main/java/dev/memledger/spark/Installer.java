@@ -1,5 +1,6 @@
 package dev.memledger.spark;
 
+import dev.memledger.spark.operators.Operator;
 import java.lang.reflect.Method;
 import java.lang.reflect.Modifier;
 import java.util.ArrayList;
@@ -12,6 +13,7 @@ import org.apache.spark.memory.MemoryMode;
 import org.apache.spark.memory.UnifiedMemoryManager;
 import org.apache.spark.storage.BlockManager;
 import org.apache.spark.storage.memory.MemoryStore;
+import org.apache.spark.util.Utils;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -109,11 +111,20 @@ final class Installer {
             manager.maxHeapMemory(),
             manager.maxOffHeapMemory(),
             sizes.isElastic() ? "elastic" : "Spark's");
+        warnOfMissingOperators(conf);
         return manager;
       } catch (ReflectiveOperationException | RuntimeException | LinkageError e) {
         ledger.close();
         throw e;
       }
+    }
+  }
+
+  private static void warnOfMissingOperators(SparkConf conf) {
+    for (String missing : Operator.missingFrom(Utils.getContextOrSparkClassLoader(), conf)) {
+      LOG.warn(
+          "memledger cannot find {}. Its requests may fail as in stock Spark, or wait needlessly.",
+          missing);
     }
   }
 

@@ -1,7 +1,9 @@
 package dev.memledger.spark;
 
+import dev.memledger.spark.operators.PageRequest;
+import dev.memledger.spark.operators.ShortGrants;
 import java.io.IOException;
-import java.util.function.LongPredicate;
+import java.util.function.LongBinaryOperator;
 import java.util.function.LongSupplier;
 import org.apache.spark.memory.MemoryConsumer;
 import org.apache.spark.memory.MemoryMode;
@@ -18,7 +20,7 @@ import org.apache.spark.memory.TaskMemoryManager;
  * <p>All of this happens within one request, under the task's monitor.
  */
 final class LastResort extends PluginConsumer {
-  private final LongPredicate acquireRequired;
+  private final LongBinaryOperator acquireRequired;
   private final LongSupplier share;
   private final ShortGrants shortGrants = new ShortGrants();
   private final WorkingSet workingSet = new WorkingSet();
@@ -26,10 +28,13 @@ final class LastResort extends PluginConsumer {
   private boolean requestIsShort;
   private long bookedAhead;
 
+  /**
+   * {@code acquireRequired} takes the least and the most bytes, and returns those it has booked.
+   */
   LastResort(
       TaskMemoryManager memory,
       MemoryMode mode,
-      LongPredicate acquireRequired,
+      LongBinaryOperator acquireRequired,
       LongSupplier share) {
     super(memory, mode, "required grants");
     this.acquireRequired = acquireRequired;
@@ -67,7 +72,7 @@ final class LastResort extends PluginConsumer {
       case DIES_UNLESS_IT_SPILLS -> spillAsker(missing, asker) > 0 ? 0 : require(missing);
       case SPILLS_THEN_DIES -> {
         long freed = spillAsker(missing, asker);
-        yield freed > 0 ? freed : require(missing);
+        yield freed > 0 ? freed : requireAfterSpill(missing);
       }
     };
   }
@@ -77,8 +82,25 @@ final class LastResort extends PluginConsumer {
     return asker.getUsed() > 0 ? asker.spill(missing, asker) : 0;
   }
 
+  /** As in Spark, a short page is good enough if it holds the asker's next record. */
   private long require(long missing) {
-    bookedAhead = acquireRequired.test(missing) ? missing : 0;
+    long least = missing - PageRequest.slack();
+    return least > 0 ? book(least, missing) : 0;
+  }
+
+  /**
+   * With a scrap of a page, an operator would spill after every few records, and run out of heap as
+   * it opens all those files. So it also takes as much of the page as it can have without waiting.
+   */
+  private long requireAfterSpill(long missing) {
+    return book(Math.max(0, missing - PageRequest.slack()), missing);
+  }
+
+  private long book(long least, long most) {
+    bookedAhead = acquireRequired.applyAsLong(least, most);
+    if (bookedAhead < least) {
+      PythonWriter.expectRefusal();
+    }
     return bookedAhead;
   }
 }

@@ -72,7 +72,7 @@ final class RunningTask {
         new LastResort(
             context.taskMemoryManager(),
             mode,
-            bytes -> acquireRequired(bytes, mode),
+            (least, most) -> acquireRequired(least, most, mode),
             () -> share(mode));
     lastResorts.put(mode, lastResort);
     lastResort.register();
@@ -119,10 +119,11 @@ final class RunningTask {
     }
   }
 
-  private boolean acquireRequired(long bytes, MemoryMode mode) {
+  private long acquireRequired(long least, long most, MemoryMode mode) {
     permit.awaitVerdict();
     try {
-      return ledger.get(open -> open.acquireRequiredMemory(bytes, id, Modes.ofLedger(mode)), false);
+      return ledger.get(
+          open -> open.acquireRequiredRange(least, most, id, Modes.ofLedger(mode)), 0L);
     } catch (TaskCancelledException | StepAsideException e) {
       throw asKill(e);
     }

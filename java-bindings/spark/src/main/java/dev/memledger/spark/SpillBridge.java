@@ -1,6 +1,7 @@
 package dev.memledger.spark;
 
 import dev.memledger.TaskCancelledException;
+import dev.memledger.spark.operators.SpillSafety;
 import java.time.Duration;
 import java.util.EnumMap;
 import java.util.List;

@@ -6,6 +6,7 @@ import dev.memledger.MemoryRefusedException;
 import dev.memledger.MemoryTimeoutException;
 import dev.memledger.Recorder;
 import dev.memledger.Recorder.Fault;
+import dev.memledger.spark.operators.OperatorKind;
 import java.util.Comparator;
 import java.util.HashMap;
 import java.util.List;
@@ -115,7 +116,7 @@ final class WatchedTask {
     if (holding.stream()
         .noneMatch(it -> it instanceof BytesToBytesMap && asking.equals(kinds.get(it)))) {
       holding.stream()
-          .filter(it -> kinds.get(it) == OperatorKind.HASH_TABLE)
+          .filter(it -> OperatorKind.HASH_TABLE.equals(kinds.get(it)))
           .max(Comparator.comparingLong(MemoryConsumer::getUsed))
           .ifPresent(table -> kinds.put(table, asking));
     }
