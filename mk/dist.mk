@@ -72,7 +72,7 @@ $(LINTERS)/fetched: mk/dist.mk $(DIST_PYTHON)/fetched
 	touch $@
 
 lint-dist: $(LINTERS)/fetched
-	$(DIST_PYTHON)/bin/ruff check --no-cache packaging
-	$(DIST_PYTHON)/bin/ruff format --no-cache --check packaging
+	$(DIST_PYTHON)/bin/ruff check --no-cache packaging $(SPARK_TESTS)/src/test/python
+	$(DIST_PYTHON)/bin/ruff format --no-cache --check packaging $(SPARK_TESTS)/src/test/python
 	$(DIST_PYTHON)/bin/mypy --strict --cache-dir $(LINTERS)/mypy packaging
 	$(LINTERS)/bin/shellcheck --external-sources .ci/run packaging/*.sh

@@ -90,6 +90,7 @@
               <test.jvmOptions>${shared.dir}/jvm.options</test.jvmOptions>
               <test.pluginJar>${products.dir}/dist/memledger-spark.jar</test.pluginJar>
               <test.tableFormats>${table.formats}</test.tableFormats>
+              <test.pythonJobs>${shared.dir}/src/test/python/jobs.py</test.pythonJobs>
               <test.engine>${products.dir}/spark/libengine.so</test.engine>
             </systemPropertyVariables>
           </configuration>

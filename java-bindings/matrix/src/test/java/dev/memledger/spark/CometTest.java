@@ -2,6 +2,7 @@ package dev.memledger.spark;
 
 import static dev.memledger.spark.Sparks.MIB;
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import dev.memledger.MemoryMode;
@@ -10,6 +11,7 @@ import dev.memledger.Metrics;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.List;
+import org.apache.logging.log4j.Level;
 import org.apache.spark.SparkConf;
 import org.apache.spark.SparkEnv;
 import org.apache.spark.api.java.JavaRDD;
@@ -94,7 +96,12 @@ class CometTest {
       Dataset<Row> query = query(session);
       TaskEnds tasks = TaskEnds.from(spark);
 
-      assertEquals(stock, rows(query));
+      try (PluginLog log = new PluginLog(Level.DEBUG)) {
+        assertEquals(stock, rows(query));
+        // Comet is known code, so its tasks borrow and may step aside.
+        assertFalse(log.text().contains("its stage runs"), log.text());
+        assertFalse(log.text().contains("could not be read"), log.text());
+      }
 
       // With none of Spark's own operators in the plan, all that was booked was Comet's.
       String plan = query.queryExecution().executedPlan().toString();

@@ -61,7 +61,7 @@ class StepAsideTest extends RivalledJobs {
 
   @Test
   void aTaskThatSwallowsTheKillCommitsNoFile() {
-    Rival.assertRestarts(spark, () -> save(careless(true), CountingCommitter.class));
+    Rival.assertRestarts(spark, () -> save(careless(true), CountingCommitter.class, output));
 
     assertEquals(1, CountingCommitter.COMMITS.getAndSet(0));
     assertAllKeysOnce(spark.textFile(output).map(Long::valueOf).collect());
@@ -79,7 +79,7 @@ class StepAsideTest extends RivalledJobs {
 
   @Test
   void aTaskThatSwallowsItsEnginesStepAsideCommitsNoFile() {
-    Rival.assertRestarts(spark, () -> save(engine(true), CountingCommitter.class));
+    Rival.assertRestarts(spark, () -> save(engine(true), CountingCommitter.class, output));
 
     assertEquals(1, CountingCommitter.COMMITS.getAndSet(0));
     assertAllKeysOnce(spark.textFile(output).map(Long::valueOf).collect());
@@ -89,7 +89,7 @@ class StepAsideTest extends RivalledJobs {
   void aTaskThatHasBegunToCommitIsRefusedInstead() {
     JavaRDD<Long> keys = spark.parallelize(ALL_KEYS, 1);
 
-    Rival.Outcome outcome = Rival.beside(spark, () -> save(keys, HungryCommitter.class));
+    Rival.Outcome outcome = Rival.beside(spark, () -> save(keys, HungryCommitter.class, output));
 
     assertEquals(0, outcome.restarts());
     assertNotNull(outcome.failure());
@@ -196,8 +196,9 @@ class StepAsideTest extends RivalledJobs {
     MemledgerPlugin.ledger().releaseExecutionMemory(4 * MIB, HOG, MemoryMode.OFF_HEAP);
   }
 
-  private void save(JavaRDD<Long> keys, Class<? extends FileOutputCommitter> committer) {
-    JobConf settings = new JobConf(spark.hadoopConfiguration());
+  static void save(
+      JavaRDD<Long> keys, Class<? extends FileOutputCommitter> committer, String output) {
+    JobConf settings = new JobConf(keys.context().hadoopConfiguration());
     settings.setOutputCommitter(committer);
     keys.mapToPair(key -> new Tuple2<>(key, null))
         .saveAsHadoopFile(output, Long.class, Object.class, TextOutputFormat.class, settings);
@@ -232,7 +233,7 @@ class StepAsideTest extends RivalledJobs {
     return join.javaRDD().coalesce(1).mapPartitions(rows -> readCarelessly(rows, swallow));
   }
 
-  private static Iterator<Long> readCarelessly(Iterator<Row> rows, boolean swallow) {
+  static Iterator<Long> readCarelessly(Iterator<Row> rows, boolean swallow) {
     List<Long> keys = new ArrayList<>();
     try {
       rows.forEachRemaining(row -> keys.add(row.getLong(0)));

@@ -14,16 +14,20 @@ import org.apache.hadoop.mapreduce.TaskAttemptContext;
 import org.apache.parquet.hadoop.ParquetOutputCommitter;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.api.java.function.ForeachPartitionFunction;
+import org.apache.spark.api.java.function.MapFunction;
 import org.apache.spark.sql.Column;
 import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Encoders;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.api.java.UDF1;
+import org.apache.spark.sql.execution.Impostor;
 import org.apache.spark.sql.streaming.Trigger;
 import org.apache.spark.sql.types.DataTypes;
 import org.apache.spark.util.LongAccumulator;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /** With default settings, a task that may have effects of its own is never run twice. */
@@ -54,6 +58,36 @@ class UnsafeTasksTest extends RivalledJobs {
         spark, "UDF", () -> earlyRowsThenJoin().repartition(2, counted("k")).collect());
 
     assertEquals(100, ROWS_SEEN.get());
+  }
+
+  @ParameterizedTest
+  @CsvSource(
+      delimiter = '|',
+      textBlock =
+          """
+          SELECT reflect('java.lang.Math', 'abs', k) FROM keys | CallMethodViaReflection
+          SELECT TRANSFORM(k) USING 'cat' FROM keys            | ScriptTransformation
+          SELECT own.same(k) FROM keys                         | StaticFunction
+          """)
+  void sqlThatCallsOtherCode(String query, String reason) {
+    session.conf().set("spark.sql.catalog.own", StaticFunction.class.getName());
+    Rival.join(session).createOrReplaceTempView("keys");
+
+    Rival.assertFails(spark, reason, () -> session.sql(query).collect());
+  }
+
+  @Test
+  void aFunctionOverADatasetsRows() {
+    MapFunction<Row, Long> key = row -> row.getLong(0);
+
+    Rival.assertFails(
+        spark, "its stage runs", () -> Rival.join(session).map(key, Encoders.LONG()).collect());
+  }
+
+  @Test
+  void aJobsClassInOneOfSparksPackages() {
+    Rival.assertFails(
+        spark, "Impostor", () -> Rival.join(session).foreachPartition(new Impostor()));
   }
 
   @Test
