@@ -113,8 +113,7 @@ final class Rival {
           () -> jobEnded.get() || !ledger.waiters(MemoryMode.OFF_HEAP).isEmpty());
       return ledger.acquireRequiredMemory(3 * MIB, HOG, MemoryMode.OFF_HEAP);
     } finally {
-      ledger.releaseExecutionMemory(
-          ledger.getExecutionMemoryUsageForTask(HOG), HOG, MemoryMode.OFF_HEAP);
+      ledger.releaseAllExecutionMemoryForTask(HOG);
     }
   }
 }

@@ -67,6 +67,27 @@ class SafeTasksTest extends RivalledJobs {
   }
 
   @Test
+  void theSamplingJobOfACachedOrderBy() {
+    Dataset<Row> cached = Rival.join(session).repartitionByRange(2, col("k")).cache();
+
+    Rival.assertRestarts(spark, () -> assertAllKeysOnce(cached));
+
+    cached.unpersist(true);
+  }
+
+  /** Spark holds the monitor of the operator that waits for the inner subquery. */
+  @Test
+  void aSubqueryOfASubquery() {
+    Rival.join(session).createOrReplaceTempView("keys");
+    String query =
+        "SELECT (SELECT count(*) FROM range(9999) WHERE id <= (SELECT max(k) FROM keys)) FROM"
+            + " range(1)";
+
+    Rival.assertRestarts(
+        spark, () -> assertEquals(Rival.ROWS, session.sql(query).first().getLong(0)));
+  }
+
+  @Test
   void sqlThatIsObserved() {
     Rival.assertRestarts(
         spark, () -> assertAllKeysOnce(Rival.join(session).observe("rows", count("k"))));

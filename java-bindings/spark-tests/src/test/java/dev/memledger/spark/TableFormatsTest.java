@@ -20,8 +20,10 @@ class TableFormatsTest extends RivalledJobs {
 
   @Override
   SparkConf conf() {
-    SparkConf conf = super.conf().set("spark.databricks.delta.snapshotPartitions", "1");
+    SparkConf conf = super.conf();
     if (formats().contains("delta")) {
+      // Checking it would read the table.
+      conf.set("spark.databricks.delta.writeChecksumFile.enabled", "false");
       conf.set("spark.sql.extensions", "io.delta.sql.DeltaSparkSessionExtension");
       conf.set(
           "spark.sql.catalog.spark_catalog", "org.apache.spark.sql.delta.catalog.DeltaCatalog");

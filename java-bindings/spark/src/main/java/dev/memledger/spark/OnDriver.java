@@ -6,6 +6,8 @@ import dev.memledger.spark.safety.StageAttempt;
 import dev.memledger.spark.safety.StageJudge;
 import java.util.Arrays;
 import java.util.Map;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
 import org.apache.spark.SparkContext;
 import org.apache.spark.SparkEnv;
 import org.apache.spark.api.plugin.DriverPlugin;
@@ -14,6 +16,9 @@ import org.apache.spark.api.plugin.PluginContext;
 
 /** The plugin's half on the driver. */
 final class OnDriver implements DriverPlugin {
+  private final ExecutorService judges =
+      Executors.newCachedThreadPool(Daemons.named("memledger-judge"));
+
   private SparkContext spark;
   private SparkEnv env;
   private FailedExecutors failedExecutors;
@@ -27,7 +32,7 @@ final class OnDriver implements DriverPlugin {
     this.spark = spark;
     env = spark.env();
     failedExecutors = new FailedExecutors(spark);
-    judge = new StageJudge(spark, PluginSettings.restarts(env.conf()));
+    judge = new StageJudge(spark, PluginSettings.restarts(env.conf()), judges);
     SessionHook.register(env.conf());
     // Spark 4 creates its manager after this call, and refuses to find one set.
     Runnable firstStep =
@@ -70,6 +75,7 @@ final class OnDriver implements DriverPlugin {
   /** If Spark failed to start, the executor's half may be the one that installed the ledger. */
   @Override
   public void shutdown() {
+    judges.shutdown();
     if (env != null && Installer.isLedger(env.memoryManager())) {
       ((ExecutorPlugin) env.memoryManager()).shutdown();
     }

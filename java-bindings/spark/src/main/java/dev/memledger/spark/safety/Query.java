@@ -1,10 +1,12 @@
 package dev.memledger.spark.safety;
 
 import java.util.ArrayDeque;
+import java.util.ArrayList;
 import java.util.Collections;
 import java.util.Deque;
 import java.util.IdentityHashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Optional;
 import java.util.Set;
 import java.util.stream.Stream;
@@ -13,31 +15,35 @@ import org.apache.spark.util.AccumulatorV2;
 import scala.Tuple2;
 
 /**
- * The operators of a running SQL query, with those of its subqueries and cached tables.
+ * A running SQL query.
  *
- * <p>It calls only what Spark's UI has already called. The first call of a lazy value would wait
- * for its operator's monitor, which may be held until the very stage that is being judged has
- * ended.
+ * <p>The first call of one of Scala's lazy values waits for its object's monitor, and Spark holds
+ * an operator's while that operator's subquery or sampling job runs. That may be the very job that
+ * is being judged, so this asks only for values that Spark has computed by then.
  */
 final class Query {
   private static final String SQL = "org.apache.spark.sql.execution.";
+
   private static final List<String> COMMANDS =
       List.of(
-          "command.DataWritingCommandExec",
-          "command.ExecutedCommandExec",
-          "datasources.v2.V2CommandExec");
+          SQL + "command.DataWritingCommandExec",
+          SQL + "command.ExecutedCommandExec",
+          SQL + "datasources.v2.V2CommandExec");
 
-  private final Set<Object> operators = Collections.newSetFromMap(new IdentityHashMap<>());
+  /** The nodes whose plan is not among their children, each with the way to that plan. */
+  private static final Map<String, List<String>> HIDDEN_PLANS =
+      Map.of(
+          SQL + "adaptive.AdaptiveSparkPlanExec", List.of("executedPlan"),
+          SQL + "adaptive.QueryStageExec", List.of("plan"),
+          SQL + "columnar.InMemoryTableScanExec", List.of("relation", "cachedPlan"),
+          SQL + "exchange.ReusedExchangeExec", List.of("child"),
+          SQL + "ExecSubqueryExpression", List.of("plan"),
+          SQL + "ReusedSubqueryExec", List.of("child"));
 
-  private Query(Object plan) {
-    Deque<Object> unvisited = new ArrayDeque<>(List.of(plan));
-    while (!unvisited.isEmpty()) {
-      Object operator = unvisited.pop();
-      if (operators.add(operator)) {
-        unvisited.addAll(inputs(operator));
-        unvisited.addAll(Scala.list(Scala.get(operator, "subqueries")));
-      }
-    }
+  private final Object execution;
+
+  private Query(Object execution) {
+    this.execution = execution;
   }
 
   /** Empty if no query with this id is running. */
@@ -46,7 +52,7 @@ final class Query {
         Class.forName(SQL + "SQLExecution", true, SparkContext.class.getClassLoader())
             .getMethod("getQueryExecution", long.class)
             .invoke(null, executionId);
-    return Optional.ofNullable(execution).map(it -> new Query(Scala.get(it, "executedPlan")));
+    return Optional.ofNullable(execution).map(Query::new);
   }
 
   /**
@@ -54,39 +60,58 @@ final class Query {
    * accumulators. A command gives its metrics to a stage too, but runs on the driver.
    */
   List<Object> ownersOf(Set<Long> accumulators) {
-    return operators.stream()
+    // Such as a listing of files, for which the plan may still be waiting.
+    if (accumulators.isEmpty()) {
+      return List.of();
+    }
+    return operators().stream()
         .filter(it -> metricIds(it).anyMatch(accumulators::contains))
         .filter(it -> COMMANDS.stream().noneMatch(command -> is(it, command)))
         .toList();
   }
 
+  static boolean generatesCode(Object operator) {
+    return is(operator, SQL + "WholeStageCodegenExec");
+  }
+
   private static Stream<Long> metricIds(Object operator) {
-    return Scala.list(Scala.get(operator, "metrics")).stream()
+    return Scala.list(operator, "metrics").stream()
         .map(named -> ((AccumulatorV2<?, ?>) ((Tuple2<?, ?>) named)._2()).id());
   }
 
-  static boolean generatesCode(Object operator) {
-    return is(operator, "WholeStageCodegenExec");
+  /** Walks through the expressions too, because the subqueries are in them. */
+  private List<Object> operators() {
+    List<Object> operators = new ArrayList<>();
+    Set<Object> visited = Collections.newSetFromMap(new IdentityHashMap<>());
+    Deque<Object> unvisited = new ArrayDeque<>(List.of(Scala.get(execution, "executedPlan")));
+    while (!unvisited.isEmpty()) {
+      Object node = unvisited.pop();
+      if (visited.add(node)) {
+        unvisited.addAll(Scala.list(node, "children"));
+        hiddenPlan(node).ifPresent(unvisited::add);
+        if (is(node, SQL + "SparkPlan")) {
+          operators.add(node);
+          unvisited.addAll(Scala.list(node, "expressions"));
+        }
+      }
+    }
+    return operators;
   }
 
-  /** Some operators pose as leaves, to hide a finished plan from Spark's rules. */
-  private static List<Object> inputs(Object operator) {
-    if (is(operator, "adaptive.AdaptiveSparkPlanExec")) {
-      return List.of(Scala.get(operator, "executedPlan"));
+  private static Optional<Object> hiddenPlan(Object node) {
+    for (Map.Entry<String, List<String>> kind : HIDDEN_PLANS.entrySet()) {
+      if (is(node, kind.getKey())) {
+        Object found = node;
+        for (String step : kind.getValue()) {
+          found = Scala.get(found, step);
+        }
+        return Optional.of(found);
+      }
     }
-    if (is(operator, "adaptive.QueryStageExec")) {
-      return List.of(Scala.get(operator, "plan"));
-    }
-    if (is(operator, "exchange.ReusedExchangeExec") || is(operator, "ReusedSubqueryExec")) {
-      return List.of(Scala.get(operator, "child"));
-    }
-    if (is(operator, "columnar.InMemoryTableScanExec")) {
-      return List.of(Scala.get(Scala.get(operator, "relation"), "cachedPlan"));
-    }
-    return Scala.list(Scala.get(operator, "children"));
+    return Optional.empty();
   }
 
-  private static boolean is(Object operator, String type) {
-    return Scala.isA(operator.getClass(), SQL + type);
+  private static boolean is(Object node, String type) {
+    return Scala.isA(node.getClass(), type);
   }
 }

@@ -1,8 +1,14 @@
 package dev.memledger.spark.safety;
 
+import java.lang.reflect.Method;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.HashSet;
 import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.stream.Stream;
 import scala.collection.Iterable;
 import scala.collection.Iterator;
@@ -12,30 +18,38 @@ import scala.collection.Iterator;
  * that returns a {@code Seq} has another signature in Scala 2.13 than in 2.12.
  */
 final class Scala {
+  /** What has been looked up of one class. A large plan asks the same for thousands of nodes. */
+  private record Type(Set<String> ancestors, Map<String, Method> getters) {}
+
+  private static final ClassValue<Type> TYPES =
+      new ClassValue<>() {
+        @Override
+        protected Type computeValue(Class<?> type) {
+          Set<String> ancestors = new HashSet<>(Set.of(type.getName()));
+          Stream.concat(Stream.of(type.getSuperclass()), Arrays.stream(type.getInterfaces()))
+              .filter(Objects::nonNull)
+              .forEach(parent -> ancestors.addAll(get(parent).ancestors()));
+          return new Type(ancestors, new ConcurrentHashMap<>());
+        }
+      };
+
   private Scala() {}
 
   /** Calls a method that has no parameters. */
   static Object get(Object target, String method) {
-    try {
-      return target.getClass().getMethod(method).invoke(target);
-    } catch (ReflectiveOperationException e) {
-      throw new IllegalStateException(e);
-    }
+    Map<String, Method> getters = TYPES.get(target.getClass()).getters();
+    return invoke(getters.computeIfAbsent(method, name -> find(target, name)), target);
   }
 
   /** Calls a method that has one parameter. */
   static <T> Object call(Object target, String method, Class<T> parameter, T argument) {
-    try {
-      return target.getClass().getMethod(method, parameter).invoke(target, argument);
-    } catch (ReflectiveOperationException e) {
-      throw new IllegalStateException(e);
-    }
+    return invoke(find(target, method, parameter), target, argument);
   }
 
-  /** Returns the elements of a Scala collection. */
-  static List<Object> list(Object collection) {
+  /** Calls a method that has no parameters and returns a collection. */
+  static List<Object> list(Object target, String method) {
     List<Object> elements = new ArrayList<>();
-    for (Iterator<?> each = ((Iterable<?>) collection).iterator(); each.hasNext(); ) {
+    for (Iterator<?> each = ((Iterable<?>) get(target, method)).iterator(); each.hasNext(); ) {
       elements.add(each.next());
     }
     return elements;
@@ -43,9 +57,22 @@ final class Scala {
 
   /** Whether {@code type} is the class or trait of that name, or extends it. */
   static boolean isA(Class<?> type, String name) {
-    return type != null
-        && (type.getName().equals(name)
-            || Stream.concat(Stream.of(type.getSuperclass()), Arrays.stream(type.getInterfaces()))
-                .anyMatch(parent -> isA(parent, name)));
+    return TYPES.get(type).ancestors().contains(name);
+  }
+
+  private static Method find(Object target, String method, Class<?>... parameters) {
+    try {
+      return target.getClass().getMethod(method, parameters);
+    } catch (NoSuchMethodException e) {
+      throw new IllegalStateException(e);
+    }
+  }
+
+  private static Object invoke(Method method, Object target, Object... arguments) {
+    try {
+      return method.invoke(target, arguments);
+    } catch (ReflectiveOperationException e) {
+      throw new IllegalStateException(e);
+    }
   }
 }

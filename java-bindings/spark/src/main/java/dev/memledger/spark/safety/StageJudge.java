@@ -1,9 +1,10 @@
 package dev.memledger.spark.safety;
 
 import java.io.IOException;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executor;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
 import org.apache.spark.ShuffleDependency;
@@ -29,19 +30,30 @@ import scala.Option;
 public final class StageJudge {
   private static final Logger LOG = LoggerFactory.getLogger("dev.memledger.spark.MemledgerPlugin");
 
+  /** Reading a plan may meet a lock of Spark's, and the asker's thread serves all plugins. */
+  private static final long PATIENCE_SECONDS = 5;
+
+  private static final Optional<String> TOO_SLOW =
+      Optional.of("its stage could not be read in " + PATIENCE_SECONDS + " seconds");
+
   private final SparkContext spark;
   private final RestartSetting ofApplication;
-  private final RecentAttempts<Optional<String>> verdicts = new RecentAttempts<>(this::judge);
+  private final RecentAttempts<CompletableFuture<Optional<String>>> verdicts;
 
   /** {@code ofApplication} applies to jobs that have no setting of their own. */
-  public StageJudge(SparkContext spark, RestartSetting ofApplication) {
+  public StageJudge(SparkContext spark, RestartSetting ofApplication, Executor threads) {
     this.spark = spark;
     this.ofApplication = ofApplication;
+    this.verdicts =
+        new RecentAttempts<>(
+            attempt ->
+                CompletableFuture.supplyAsync(() -> judge(attempt), threads)
+                    .completeOnTimeout(TOO_SLOW, PATIENCE_SECONDS, TimeUnit.SECONDS));
   }
 
   /** Returns why the attempt's tasks may not be restarted. Empty if they may. */
   public Optional<String> obstacle(StageAttempt attempt) {
-    return verdicts.get(attempt);
+    return verdicts.get(attempt).join();
   }
 
   private Optional<String> judge(StageAttempt attempt) {
@@ -138,7 +150,7 @@ public final class StageJudge {
    * drops a killed attempt's accumulators.
    */
   private static void checkCaches(Stage stage) throws IOException {
-    List<Object> rdds = new ArrayList<>(Scala.list(Scala.get(stage.rdd(), "getNarrowAncestors")));
+    List<Object> rdds = Scala.list(stage.rdd(), "getNarrowAncestors");
     rdds.add(stage.rdd());
     Inspection inspection = new Inspection();
     for (Object each : rdds) {
