@@ -21,7 +21,7 @@ mod writers;
 use std::any::Any;
 use std::borrow::Cow;
 use std::fmt;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 pub use crate::report::StoreFigures;
@@ -61,6 +61,8 @@ struct Shared {
     state: Box<Mutex<Option<StoreState>>>,
     /// What `StoreState::sleepers` sleep on.
     progress: Condvar,
+    /// The end of the evictor, in which the listener is called. A closed manager no longer knows it.
+    evictor_end: OnceLock<End>,
 }
 
 type Locked<'a> = MutexGuard<'a, Option<StoreState>>;
@@ -98,6 +100,7 @@ impl Store {
                 compacting: Mutex::default(),
                 state: Box::default(),
                 progress: Condvar::default(),
+                evictor_end: OnceLock::new(),
             }
         });
         let (evicting, reading) = (Arc::downgrade(&shared), Arc::downgrade(&shared));
@@ -109,6 +112,7 @@ impl Store {
             },
             move || reading.upgrade()?.figures().ok(),
         )?;
+        shared.evictor_end.get_or_init(|| manager.evictor_end());
         *shared.state.lock() = Some(state);
         Ok(Store(shared))
     }
@@ -292,9 +296,8 @@ impl Store {
 
     /// Like [`Store::close`], and returns the end of the evictor in which the listener is called.
     pub(crate) fn close_for_end(&self) -> End {
-        let end = self.0.manager.evictor_end();
         self.close();
-        end
+        self.0.evictor_end.get().cloned().unwrap_or_default()
     }
 }
 
