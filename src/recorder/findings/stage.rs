@@ -211,8 +211,8 @@ fn remedies(cause: Cause, mode: Mode, stage: &Stage) -> Vec<Remedy> {
         remedies.push(Remedy::set("spark.memledger.sharing", "elastic", words));
     }
     if task.could_not_step_aside {
-        let words = " if it is harmless to run this job's code twice. The task could then have left \
-                     its memory to an older one and started again. The driver's log says why it did not.";
+        let words = " if the driver's log says that this would allow the task to step aside, and \
+                     it is harmless to run the job's code twice.";
         remedies.push(Remedy::set("spark.memledger.restarts", "all", words));
     }
     let words = if task.needs_more { sizing::FIRST_TRY } else { "." };

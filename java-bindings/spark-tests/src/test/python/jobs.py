@@ -16,7 +16,9 @@ def collect(rows, _output):
 
 def to_pandas(rows, _output):
     rows.sparkSession.conf.set("spark.sql.execution.arrow.pyspark.enabled", True)
-    rows.sparkSession.conf.set("spark.sql.execution.arrow.pyspark.fallback.enabled", False)
+    rows.sparkSession.conf.set(
+        "spark.sql.execution.arrow.pyspark.fallback.enabled", False
+    )
     keys = rows.toPandas().k
     assert keys.nunique() == len(keys) == ROWS
 
@@ -32,7 +34,9 @@ def foreach_partition(rows, output):
             database.executemany("INSERT INTO written VALUES (?)", partition)
 
     rows.foreachPartition(insert)
-    written = sqlite3.connect(output).execute("SELECT count(*) FROM written").fetchone()[0]
+    written = (
+        sqlite3.connect(output).execute("SELECT count(*) FROM written").fetchone()[0]
+    )
     assert written == ROWS, f"the job succeeded with {written} rows for {ROWS}"
 
 

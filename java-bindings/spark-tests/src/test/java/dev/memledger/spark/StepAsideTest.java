@@ -13,6 +13,7 @@ import dev.memledger.StepAsideException;
 import java.io.IOException;
 import java.io.Serializable;
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.Iterator;
 import java.util.List;
 import java.util.concurrent.ExecutionException;
@@ -25,6 +26,7 @@ import org.apache.hadoop.mapred.TextOutputFormat;
 import org.apache.spark.HashPartitioner;
 import org.apache.spark.ShuffleDependency;
 import org.apache.spark.SparkConf;
+import org.apache.spark.SparkEnv;
 import org.apache.spark.TaskContext;
 import org.apache.spark.TaskKilledException;
 import org.apache.spark.api.java.JavaPairRDD;
@@ -33,6 +35,7 @@ import org.apache.spark.api.java.function.ForeachFunction;
 import org.apache.spark.rdd.RDD;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
+import org.apache.spark.storage.RDDBlockId;
 import org.apache.spark.storage.StorageLevel;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -104,6 +107,32 @@ class StepAsideTest extends RivalledJobs {
 
     assertAllKeysOnce(cached.collect());
     cached.unpersist(true);
+  }
+
+  @ParameterizedTest(name = "evicted meanwhile: {0}")
+  @ValueSource(booleans = {true, false})
+  void codeThatReadsAFullCacheIsRestarted(boolean evicted) {
+    JavaRDD<Long> cached = careless(true).cache();
+    cached.count();
+    RDDBlockId block = new RDDBlockId(cached.id(), 0);
+    JavaRDD<Long> first = spark.parallelize(List.of(0L), 1);
+    JavaRDD<Long> job =
+        first
+            .mapPartitions(zero -> evicted ? evictOnce(block) : runEngine(false).iterator())
+            .zipPartitions(cached, (ignored, keys) -> keys);
+
+    Rival.assertRestarts(spark, () -> assertAllKeysOnce(job.collect()));
+
+    cached.unpersist(true);
+  }
+
+  private static Iterator<Long> evictOnce(RDDBlockId block) {
+    if (TaskContext.get().attemptNumber() == 0) {
+      // This waits for the stage's verdict.
+      MemledgerPlugin.ledger();
+      SparkEnv.get().blockManager().removeBlock(block, true);
+    }
+    return Collections.emptyIterator();
   }
 
   @Test

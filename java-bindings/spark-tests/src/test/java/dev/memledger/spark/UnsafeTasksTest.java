@@ -11,6 +11,8 @@ import java.util.Properties;
 import java.util.concurrent.atomic.AtomicLong;
 import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.mapreduce.TaskAttemptContext;
+import org.apache.hadoop.mapreduce.lib.output.PathOutputCommitter;
+import org.apache.hadoop.mapreduce.lib.output.PathOutputCommitterFactory;
 import org.apache.parquet.hadoop.ParquetOutputCommitter;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.api.java.function.ForeachPartitionFunction;
@@ -150,7 +152,9 @@ class UnsafeTasksTest extends RivalledJobs {
   @Test
   void anRddJobWithNoFunctionOfItsOwn() {
     Rival.assertFails(
-        spark, "an RDD job", () -> Rival.join(session).javaRDD().saveAsTextFile(output));
+        spark,
+        "no SQL query. " + RESTARTS + "=all would allow it",
+        () -> Rival.join(session).javaRDD().saveAsTextFile(output));
   }
 
   @Test
@@ -186,6 +190,22 @@ class UnsafeTasksTest extends RivalledJobs {
     session.conf().set("spark.sql.parquet.output.committer.class", Direct.class.getName());
 
     Rival.assertFails(spark, "Direct", () -> Rival.join(session).write().parquet(output));
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"factory.class", "factory.scheme.file"})
+  void aFileWriteWithAFactoryOfSuchCommitters(String key) {
+    session.conf().set("mapreduce.outputcommitter." + key, DirectFactory.class.getName());
+
+    Rival.assertFails(spark, "DirectFactory", () -> Rival.join(session).write().json(output));
+  }
+
+  public static final class DirectFactory extends PathOutputCommitterFactory {
+    @Override
+    public PathOutputCommitter createOutputCommitter(Path destination, TaskAttemptContext attempt)
+        throws IOException {
+      return new Direct(destination, attempt);
+    }
   }
 
   /** Writes straight to the destination. */

@@ -127,6 +127,10 @@ final class MemledgerMemoryManager extends UnifiedMemoryManager
 
   @Override
   public synchronized boolean acquireStorageMemory(BlockId block, long bytes, MemoryMode mode) {
+    if (block.isRDD()) {
+      // The cache was full when its stage was judged, and this block has been evicted since.
+      tasks.currentPermit().ifPresent(RestartPermit::requireAllRows);
+    }
     BlockId outer = asking;
     asking = block;
     try {

@@ -65,17 +65,22 @@ final class RestartPermit {
     }
   }
 
-  /** Throws if the task has stepped aside, since it may have only some of its rows. */
+  /** Ends the permit, or throws if the task has stepped aside already. */
   void beginCommit() {
     synchronized (this) {
       expired = true;
       tellLedger(false);
     }
+    requireAllRows();
+    committing = true;
+  }
+
+  /** Throws if the task has stepped aside. Its code may have taken that for the end of its rows. */
+  void requireAllRows() {
     if (!committing && hasSteppedAside()) {
       restarts.restart(task);
       task.killTaskIfInterrupted();
     }
-    committing = true;
   }
 
   /** Call this before the ledger ends the task. Spark looks for a kill once more afterwards. */

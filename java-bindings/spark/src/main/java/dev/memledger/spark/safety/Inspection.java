@@ -3,11 +3,14 @@ package dev.memledger.spark.safety;
 import java.io.IOException;
 import java.io.ObjectOutputStream;
 import java.io.OutputStream;
+import java.net.URI;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
 import java.util.stream.Stream;
 import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.fs.FileSystem;
+import org.apache.hadoop.fs.Path;
 import org.apache.spark.ShuffleDependency;
 import org.apache.spark.util.AccumulatorV2;
 import org.apache.spark.util.SerializableConfiguration;
@@ -57,7 +60,11 @@ final class Inspection extends ObjectOutputStream {
 
   /** A file write names its committer only in its settings. A "direct" one commits nothing. */
   private static final List<String> COMMITTER_KEYS =
-      List.of("spark.sql.sources.outputCommitterClass", "mapreduce.outputcommitter.factory.class");
+      List.of(
+          "spark.sql.sources.outputCommitterClass",
+          "mapreduce.outputcommitter.factory.class",
+          "mapreduce.outputcommitter.factory.scheme.SCHEME",
+          "mapreduce.outputcommitter.named.classname");
 
   private final Set<Long> accumulators = new HashSet<>();
   private int generatedClasses;
@@ -126,8 +133,10 @@ final class Inspection extends ObjectOutputStream {
   private static void checkCommitter(Object write) {
     Configuration settings =
         ((SerializableConfiguration) Scala.get(write, "serializableHadoopConf")).value();
+    URI output = new Path((String) Scala.get(write, "path")).toUri();
+    String scheme = (output.isAbsolute() ? output : FileSystem.getDefaultUri(settings)).getScheme();
     for (String key : COMMITTER_KEYS) {
-      String committer = settings.getTrimmed(key, "");
+      String committer = settings.getTrimmed(key.replace("SCHEME", scheme), "");
       if (!committer.isEmpty() && !KnownCode.hasLibraryClass(committer)) {
         throw Obstacle.unknownCode(committer);
       }

@@ -48,8 +48,12 @@ final class Scala {
 
   /** Calls a method that has no parameters and returns a collection. */
   static List<Object> list(Object target, String method) {
+    return elements(get(target, method));
+  }
+
+  static List<Object> elements(Object collection) {
     List<Object> elements = new ArrayList<>();
-    for (Iterator<?> each = ((Iterable<?>) get(target, method)).iterator(); each.hasNext(); ) {
+    for (Iterator<?> each = ((Iterable<?>) collection).iterator(); each.hasNext(); ) {
       elements.add(each.next());
     }
     return elements;

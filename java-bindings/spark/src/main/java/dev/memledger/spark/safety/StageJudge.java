@@ -9,7 +9,6 @@ import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
 import org.apache.spark.ShuffleDependency;
 import org.apache.spark.SparkContext;
-import org.apache.spark.rdd.RDD;
 import org.apache.spark.scheduler.ResultStage;
 import org.apache.spark.scheduler.ShuffleMapStage;
 import org.apache.spark.scheduler.Stage;
@@ -81,16 +80,17 @@ public final class StageJudge {
       throw new Obstacle(RestartSetting.KEY + " is none");
     }
     Stage stage = liveStage(attempt.stage());
-    checkCaches(stage);
-    if (setting == RestartSetting.SAFE) {
-      checkCode(stage, attempt);
-    } else if (keepsOutputOfKilledTasks(stage)) {
-      try {
+    Caches.check(stage.rdd());
+    boolean keepsOutput = keepsOutputOfKilledTasks(stage);
+    try {
+      if (setting == RestartSetting.SAFE || keepsOutput) {
         checkCode(stage, attempt);
-      } catch (Obstacle obstacle) {
-        throw new Obstacle(
-            "Spark would keep the output of a killed attempt, and " + obstacle.getMessage());
       }
+    } catch (Obstacle obstacle) {
+      throw new Obstacle(
+          keepsOutput
+              ? obstacle.getMessage() + ", and Spark would keep the output of a killed attempt"
+              : obstacle.getMessage() + ". " + RestartSetting.KEY + "=all would allow it");
     }
   }
 
@@ -141,30 +141,6 @@ public final class StageJudge {
     }
     for (Object operator : operators) {
       inspection.inspect(operator);
-    }
-  }
-
-  /**
-   * A cached or checkpointed partition outlives the attempt that made it, and the next one reads it
-   * back. It must therefore be whole, and must not have counted anything on the way, because Spark
-   * drops a killed attempt's accumulators.
-   */
-  private static void checkCaches(Stage stage) throws IOException {
-    List<Object> rdds = Scala.list(stage.rdd(), "getNarrowAncestors");
-    rdds.add(stage.rdd());
-    Inspection inspection = new Inspection();
-    for (Object each : rdds) {
-      RDD<?> rdd = (RDD<?>) each;
-      if (rdd.getStorageLevel().isValid() || rdd.checkpointData().isDefined()) {
-        try {
-          inspection.inspect(rdd);
-        } catch (Obstacle obstacle) {
-          throw new Obstacle("it may fill a cache or a checkpoint, and " + obstacle.getMessage());
-        }
-      }
-    }
-    if (inspection.observes()) {
-      throw new Obstacle("it may fill a cache or a checkpoint with rows that the query observes");
     }
   }
 
