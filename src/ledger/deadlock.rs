@@ -6,8 +6,9 @@
 //!    one. It may finish, and then releases more than it took.
 //! 2. A task that waits for its floor is granted short instead, which makes it spill.
 //! 3. The youngest task that can start again steps aside, so the oldest gets to finish.
-//! 4. If none of the younger ones can, the oldest steps aside if it holds more than its share.
-//!    Otherwise the youngest is refused.
+//! 4. If none of the younger ones can, a task past its share gives way, even the oldest: Spark
+//!    would have failed that one, and served the others. It is refused if it cannot start again.
+//! 5. The youngest is refused.
 //!
 //! Example: three tasks hold 400 each of 1200 bytes, and each requires 100 more. The youngest is
 //! told to step aside. Once it has freed its 400, the other two are served.
@@ -70,8 +71,9 @@ fn give_way(short: &mut Ledger, other: &mut Ledger) {
         return;
     };
     let (oldest_task, is_hopeful) = (waiter.who.task(), waiter.cause != Cause::REQUIRED);
-    let oldest_borrows =
-        short.holding_task(waiter).is_some_and(|it| it.restartable && it.booked > short.share(it));
+    let oldest_past_share = short.holding_task(waiter).filter(|it| it.booked > short.share(it));
+    let oldest_remedy = oldest_past_share
+        .map(|it| if it.restartable { Remedy::StepAside } else { Remedy::RefusePastShare });
     if short.fits_free_bytes(waiter) {
         return short.wake(oldest, Verdict::GoAhead);
     }
@@ -93,8 +95,10 @@ fn give_way(short: &mut Ledger, other: &mut Ledger) {
         }
         return;
     };
-    if remedy == Remedy::Refuse && oldest_borrows {
-        return short.wake(oldest, Verdict::StepAside);
+    if let Some(milder) =
+        oldest_remedy.filter(|it| remedy <= Remedy::RefusePastShare && *it > remedy)
+    {
+        return short.wake(oldest, milder.verdict());
     }
     if remedy.verdict() == Verdict::StepAside {
         short.admission.restrict(oldest.age);
@@ -105,8 +109,10 @@ fn give_way(short: &mut Ledger, other: &mut Ledger) {
 /// The mildest is the greatest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Remedy {
-    /// The task cannot start again, so it fails as it would in Spark.
+    /// The task cannot start again, so it fails although it keeps to its share.
     Refuse,
+    /// The task cannot start again, so it fails as it would in Spark.
+    RefusePastShare,
     /// Spark would have made this task wait, not fail. It is chosen only if the oldest task could
     /// not finish otherwise.
     StepAsideBelowFloor,
@@ -118,7 +124,7 @@ enum Remedy {
 impl Remedy {
     fn verdict(self) -> Verdict {
         match self {
-            Remedy::Refuse => Verdict::Refuse,
+            Remedy::Refuse | Remedy::RefusePastShare => Verdict::Refuse,
             Remedy::StepAsideBelowFloor | Remedy::StepAside => Verdict::StepAside,
             Remedy::StopWaiting => Verdict::StopWaiting,
             Remedy::GoAhead => Verdict::GoAhead,
@@ -169,11 +175,14 @@ impl Ledger {
         let task = &self.accounts[waiter.group.expect("a sleeper's task has not ended")];
         let floor = self.floor(self.accounts.counts().active_tasks);
         let (free, fits) = (self.free_for_required(), self.fits_free_bytes(waiter));
-        let spark_would_wait =
-            task.booked + free < floor && task.booked + waiter.missing <= self.share(task);
+        let within_share = task.booked.saturating_add(waiter.missing) <= self.share(task);
+        let spark_would_wait = task.booked + free < floor && within_share;
         match waiter.cause {
             Cause::Floor => Remedy::StopWaiting,
-            Cause::Required { .. } if !fits && !holder.restartable => Remedy::Refuse,
+            Cause::Required { .. } if !fits && !holder.restartable => match within_share {
+                true => Remedy::Refuse,
+                false => Remedy::RefusePastShare,
+            },
             Cause::Required { .. } if !fits && spark_would_wait => Remedy::StepAsideBelowFloor,
             Cause::Required { .. } if !fits => Remedy::StepAside,
             _ => Remedy::GoAhead,

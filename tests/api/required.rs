@@ -152,6 +152,23 @@ fn a_borrower_steps_aside_before_a_task_that_cannot_is_refused_even_if_it_is_the
 }
 
 #[test]
+fn if_none_can_start_again_the_one_past_its_share_is_refused_whatever_its_age() {
+    for greedy in 0..3 {
+        let manager = elastic(3);
+        for task in 0..3 {
+            manager.open_task(task as i64, false).unwrap();
+            require(&manager, task as i64, if task == greedy { 600 } else { 300 }).unwrap();
+        }
+        let mut requests = [0, 1, 2].map(|task| pending_required(&manager, task, 100));
+        assert!(matches!(requests[greedy].resume(), Err(Error::Refused(_))), "{greedy}");
+        manager.release_task(greedy as i64).unwrap();
+        for other in (0..3).filter(|task| *task != greedy) {
+            assert_eq!(requests[other].resume().unwrap(), Some(100));
+        }
+    }
+}
+
+#[test]
 fn a_request_with_a_range_evicts_for_its_most() {
     let manager = manager();
     let evicted = evict_as_asked(&manager);
