@@ -7,7 +7,7 @@ from pyspark import SparkConf, SparkContext
 from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession, functions
 
-ROWS = 1500
+ROWS = 31_400
 
 
 def collect(rows, _output):
@@ -31,13 +31,16 @@ def foreach_partition(rows, output):
     def insert(partition):
         with sqlite3.connect(output) as database:
             database.execute("CREATE TABLE IF NOT EXISTS written (k)")
-            database.executemany("INSERT INTO written VALUES (?)", partition)
+            database.executemany("INSERT INTO written VALUES (?)", list(partition))
 
     rows.foreachPartition(insert)
-    written = (
-        sqlite3.connect(output).execute("SELECT count(*) FROM written").fetchone()[0]
-    )
+    database = sqlite3.connect(output)
+    (written,) = database.execute("SELECT count(*) FROM written").fetchone()
     assert written == ROWS, f"the job succeeded with {written} rows for {ROWS}"
+
+
+def udf_then_foreach_partition(rows, output):
+    foreach_partition(rows.select(functions.udf(str)("k")), output)
 
 
 def rdd(rows, _output):
@@ -54,4 +57,8 @@ def running_session():
 
 if __name__ == "__main__":
     job, output = sys.argv[1:]
-    globals()[job](running_session().table("rows"), output)
+    spark = running_session()
+    # An RDD job does not see a session's settings.
+    restarts = "spark.memledger.restarts"
+    spark.sparkContext.setLocalProperty(restarts, spark.conf.get(restarts, None))
+    globals()[job](spark.table("rows"), output)

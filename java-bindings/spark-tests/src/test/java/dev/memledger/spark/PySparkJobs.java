@@ -1,20 +1,33 @@
 package dev.memledger.spark;
 
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertNull;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import org.apache.spark.SparkConf;
 import org.apache.spark.deploy.PythonRunner;
 import org.apache.spark.sql.SparkSession;
 import org.junit.jupiter.api.BeforeEach;
-import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
-import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Which of PySpark's tasks are restarted. It needs Python, so `make test-pyspark` runs it. */
+/**
+ * Which of PySpark's tasks are restarted. Each job checks that it has every row once. They need
+ * Python, so `make test-pyspark` runs them.
+ */
 class PySparkJobs extends RivalledJobs {
+  /** As on a cluster, Spark retries a task that fails. */
+  @Override
+  SparkConf conf() {
+    return super.conf().setMaster("local[2,2]");
+  }
+
+  /** So many rows come before the join that the workers have some of them by then. */
   @BeforeEach
   void offerRows() {
     session = SparkSession.builder().getOrCreate();
     session.conf().unset(RESTARTS);
-    earlyRowsThenJoin().createOrReplaceTempView("rows");
+    rowsThenJoin(30_000).createOrReplaceTempView("rows");
   }
 
   @ParameterizedTest
@@ -23,18 +36,22 @@ class PySparkJobs extends RivalledJobs {
     Rival.assertRestarts(spark, () -> run(job));
   }
 
-  /** A worker never sees a kill. Its socket closes, which looks like the end of its rows. */
   @ParameterizedTest
-  @CsvSource({"udf, Python", "foreach_partition, an RDD job", "rdd, an RDD job"})
-  void pythonCodeIsNot(String job, String reason) {
-    Rival.assertFails(spark, reason, () -> run(job));
+  @ValueSource(strings = {"udf", "rdd", "foreach_partition", "udf_then_foreach_partition"})
+  void pythonCodeFailsInsteadAndCommitsNoPartOfItsRows(String job) {
+    Rival.Outcome outcome = Rival.beside(spark, () -> run(job));
+
+    assertEquals(0, outcome.restarts());
+    assertTrue(outcome.log().contains("=all would allow it"), outcome.log());
+    assertNull(outcome.failure(), "Spark's retry");
   }
 
-  @Test
-  void unlessTheJobAllowsAll() {
+  @ParameterizedTest
+  @ValueSource(strings = {"udf", "foreach_partition"})
+  void withAllItIsRestartedAndCommitsNoPartEither(String job) {
     session.conf().set(RESTARTS, "all");
 
-    Rival.assertRestarts(spark, () -> run("udf"));
+    Rival.assertRestarts(spark, () -> run(job));
   }
 
   private void run(String job) {

@@ -52,7 +52,11 @@ abstract class RivalledJobs {
 
   /** One task, in which 100 rows are passed on before the join begins. */
   Dataset<Row> earlyRowsThenJoin() {
-    return session.range(-100, 0, 1, 1).toDF("k").union(Rival.join(session)).coalesce(1);
+    return rowsThenJoin(100);
+  }
+
+  Dataset<Row> rowsThenJoin(int early) {
+    return session.range(-early, 0, 1, 1).toDF("k").union(Rival.join(session)).coalesce(1);
   }
 
   static void assertAllKeysOnce(Dataset<Row> keys) {

@@ -41,10 +41,11 @@ class TableFormatsTest extends RivalledJobs {
       session.conf().set("spark.sql.catalog.lake.warehouse", output);
     }
     String table = iceberg ? "lake.keys" : "delta.`" + output + "`";
-    session.sql("CREATE TABLE " + table + " (k long) USING " + format);
+    session.sql("CREATE TABLE " + table + " (k long, text string) USING " + format);
     earlyRowsThenJoin().createOrReplaceTempView("keys");
 
-    Rival.assertRestarts(spark, () -> session.sql("INSERT INTO " + table + " SELECT * FROM keys"));
+    Rival.assertRestarts(
+        spark, () -> session.sql("INSERT INTO " + table + " SELECT k, string(k) FROM keys"));
 
     Dataset<Row> written = iceberg ? session.table(table) : filesInDeltasLog();
     assertAllKeysOnce(written.where("k >= 0"));

@@ -57,7 +57,7 @@ class UnsafeTasksTest extends RivalledJobs {
   @Test
   void aUdfThatChoosesTheShufflesPartition() {
     Rival.assertFails(
-        spark, "UDF", () -> earlyRowsThenJoin().repartition(2, counted("k")).collect());
+        spark, "UnsafeTasksTest", () -> earlyRowsThenJoin().repartition(2, counted("k")).collect());
 
     assertEquals(100, ROWS_SEEN.get());
   }

@@ -22,6 +22,7 @@ import org.apache.spark.memory.TaskMemoryManager;
 final class LastResort extends PluginConsumer {
   private final LongBinaryOperator acquireRequired;
   private final LongSupplier share;
+  private final Runnable beforeDeath;
   private final ShortGrants shortGrants = new ShortGrants();
   private final WorkingSet workingSet = new WorkingSet();
 
@@ -35,10 +36,12 @@ final class LastResort extends PluginConsumer {
       TaskMemoryManager memory,
       MemoryMode mode,
       LongBinaryOperator acquireRequired,
-      LongSupplier share) {
+      LongSupplier share,
+      Runnable beforeDeath) {
     super(memory, mode, "required grants");
     this.acquireRequired = acquireRequired;
     this.share = share;
+    this.beforeDeath = beforeDeath;
   }
 
   /** Answers a request to Spark's manager. */
@@ -68,7 +71,7 @@ final class LastResort extends PluginConsumer {
       case SURVIVES -> 0;
       case DIES -> require(missing);
       case DIES_OF_LOSING_GROUND ->
-          workingSet.needs(missing, share.getAsLong()) ? require(missing) : 0;
+          workingSet.needs(missing, share.getAsLong()) ? book(missing, missing) : 0;
       case DIES_UNLESS_IT_SPILLS -> spillAsker(missing, asker) > 0 ? 0 : require(missing);
       case SPILLS_THEN_DIES -> {
         long freed = spillAsker(missing, asker);
@@ -85,7 +88,7 @@ final class LastResort extends PluginConsumer {
   /** As in Spark, a short page is good enough if it holds the asker's next record. */
   private long require(long missing) {
     long least = missing - PageRequest.slack();
-    return least > 0 ? book(least, missing) : 0;
+    return least > 0 ? bookOrDie(least, missing) : 0;
   }
 
   /**
@@ -93,14 +96,18 @@ final class LastResort extends PluginConsumer {
    * it opens all those files. So it also takes as much of the page as it can have without waiting.
    */
   private long requireAfterSpill(long missing) {
-    return book(Math.max(0, missing - PageRequest.slack()), missing);
+    return bookOrDie(Math.max(0, missing - PageRequest.slack()), missing);
+  }
+
+  private long bookOrDie(long least, long most) {
+    if (book(least, most) < least) {
+      beforeDeath.run();
+    }
+    return bookedAhead;
   }
 
   private long book(long least, long most) {
     bookedAhead = acquireRequired.applyAsLong(least, most);
-    if (bookedAhead < least) {
-      PythonWriter.expectRefusal();
-    }
     return bookedAhead;
   }
 }

@@ -13,6 +13,7 @@ import java.util.function.BooleanSupplier;
 import java.util.stream.Stream;
 import org.apache.spark.BarrierTaskContext;
 import org.apache.spark.TaskContext;
+import org.apache.spark.TaskKilledException;
 import org.apache.spark.api.plugin.PluginContext;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -87,6 +88,7 @@ final class Restarts {
       // It can no longer succeed. A wrapped exception may now count as one failure.
       task.markInterrupted(REASON);
     }
+    PythonWorkers.abandon(task, new TaskKilledException(REASON));
   }
 
   /** Waits until the driver has done something, but not for long: other tasks need the memory. */

@@ -73,7 +73,8 @@ final class RunningTask {
             context.taskMemoryManager(),
             mode,
             (least, most) -> acquireRequired(least, most, mode),
-            () -> share(mode));
+            () -> share(mode),
+            this::abandonWorkers);
     lastResorts.put(mode, lastResort);
     lastResort.register();
   }
@@ -126,6 +127,14 @@ final class RunningTask {
           open -> open.acquireRequiredRange(least, most, id, Modes.ofLedger(mode)), 0L);
     } catch (TaskCancelledException | StepAsideException e) {
       throw asKill(e);
+    }
+  }
+
+  private void abandonWorkers() {
+    RuntimeException refusal =
+        new IllegalStateException("task " + id + " was refused memory that it cannot do without");
+    if (PythonWorkers.abandon(context, refusal)) {
+      throw refusal;
     }
   }
 

@@ -4,6 +4,7 @@ import java.lang.reflect.Field;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Objects;
 import java.util.Optional;
 
 /** A private field of Spark's. Finding one may fail; using it afterwards cannot. */
@@ -41,6 +42,14 @@ final class SparkField<T> {
       }
     }
     return found;
+  }
+
+  /** Returns what an object's own fields hold, such as all that a lambda has captured. */
+  static List<Object> valuesIn(Object holder) {
+    return Arrays.stream(holder.getClass().getDeclaredFields())
+        .map(field -> new SparkField<>(field, Object.class).get(holder))
+        .filter(Objects::nonNull)
+        .toList();
   }
 
   T get(Object holder) {

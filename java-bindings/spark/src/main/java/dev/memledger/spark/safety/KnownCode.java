@@ -105,11 +105,11 @@ final class KnownCode {
               WholeStageCodegenExec MergeRowsExec WriteFilesExec
               """));
 
-  /** Spark's own expressions that run the job's code, or a method that it names. */
-  private static final List<String> CALLERS_OF_OTHER_CODE =
-      List.of(
-          SPARK + "sql.catalyst.expressions.UserDefinedExpression",
-          SPARK + "sql.catalyst.expressions.CallMethodViaReflection");
+  /**
+   * This expression of Spark's calls a method that the job names. A UDF needs no such entry: it
+   * holds its function, which is unknown unless Spark or a table format has made the UDF itself.
+   */
+  private static final String REFLECT = SPARK + "sql.catalyst.expressions.CallMethodViaReflection";
 
   /** Other projects put classes in Spark's packages, so a class must also come from these jars. */
   private static final Set<CodeSource> SPARKS_JARS =
@@ -148,8 +148,7 @@ final class KnownCode {
     if (loader == null || loader == ClassLoader.getPlatformClassLoader()) {
       return true;
     }
-    return CALLERS_OF_OTHER_CODE.stream().noneMatch(caller -> Scala.isA(type, caller))
-        && (hasLibraryClass(type.getName()) || isListedOfSpark(type));
+    return !Scala.isA(type, REFLECT) && (hasLibraryClass(type.getName()) || isListedOfSpark(type));
   }
 
   private static boolean isListedOfSpark(Class<?> type) {
