@@ -19,6 +19,8 @@ import org.apache.spark.api.java.JavaSparkContext;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
+import org.apache.spark.sql.api.java.UDF1;
+import org.apache.spark.sql.types.DataTypes;
 import org.apache.spark.storage.StorageLevel;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.io.TempDir;
@@ -114,6 +116,17 @@ class CometTest {
       assertTrue(tasks.spilledBytes() > 0, "nothing was spilled");
       assertEquals(0, SparkEnv.get().memoryManager().executionMemoryUsed());
       assertEquals(digest, TightJobs.digest(cache));
+      assertThatAUdfIsNotSafe(session);
+    }
+  }
+
+  /** Comet may put a UDF inside its native plan, which is only bytes. */
+  private static void assertThatAUdfIsNotSafe(SparkSession session) {
+    UDF1<Long, Long> waitsForTheVerdict = key -> MemledgerPlugin.handle() != 0 ? key : null;
+    session.udf().register("own", waitsForTheVerdict, DataTypes.LongType);
+    try (PluginLog log = new PluginLog(Level.DEBUG)) {
+      session.sql("SELECT sum(own(k)) FROM rows WHERE k < 9").collect();
+      assertTrue(log.text().contains("its stage runs " + CometTest.class.getName()), log.text());
     }
   }
 }

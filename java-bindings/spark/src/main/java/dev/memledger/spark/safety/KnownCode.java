@@ -28,7 +28,7 @@ final class KnownCode {
           org.apache.hadoop.mapreduce.lib.output. org.apache.spark.internal.io.cloud.
           org.apache.iceberg. org.apache.spark.sql.delta.
 
-          org.apache.comet. org.apache.spark.sql.comet.
+          org.apache.arrow. org.apache.comet. org.apache.spark.sql.comet.
           org.apache.spark.sql.connect.execution.
           """);
 
