@@ -146,6 +146,7 @@ class InstallTest {
   @CsvSource({
     "spark.memledger.spilWaitTimeout, 1s, spark.memledger.spillWaitTimeout",
     "spark.memledger.spillWaitTimeout, soon, soon",
+    "spark.memledger.restarts, always, 'safe, none or all'",
     "spark.memledger.sharing, ${spark.app.name}, \"test\""
   })
   void aBadSettingFailsStartUpEvenIfThePluginIsOptional(String key, String value, String named) {

@@ -4,7 +4,6 @@ import static dev.memledger.spark.Sparks.HOG;
 import static dev.memledger.spark.Sparks.MIB;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertNotNull;
-import static org.junit.jupiter.api.Assertions.assertNull;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import dev.memledger.MemoryManager;
@@ -63,7 +62,9 @@ final class Rival {
   static void assertRestarts(JavaSparkContext spark, Executable job) {
     Outcome outcome = beside(spark, job);
 
-    assertNull(outcome.failure(), outcome.log());
+    if (outcome.failure() != null) {
+      throw new AssertionError(outcome.log(), outcome.failure());
+    }
     assertEquals(1, outcome.restarts());
   }
 

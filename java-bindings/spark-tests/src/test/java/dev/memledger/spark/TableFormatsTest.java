@@ -22,7 +22,8 @@ class TableFormatsTest extends RivalledJobs {
   SparkConf conf() {
     SparkConf conf = super.conf();
     if (formats().contains("delta")) {
-      // Checking it would read the table.
+      // Checking these would read the table.
+      conf.set("spark.databricks.delta.allFilesInCrc.enabled", "false");
       conf.set("spark.databricks.delta.writeChecksumFile.enabled", "false");
       conf.set("spark.sql.extensions", "io.delta.sql.DeltaSparkSessionExtension");
       conf.set(

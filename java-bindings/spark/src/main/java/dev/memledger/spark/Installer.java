@@ -1,6 +1,7 @@
 package dev.memledger.spark;
 
 import dev.memledger.spark.operators.Operator;
+import dev.memledger.spark.safety.RestartSetting;
 import java.lang.reflect.Method;
 import java.lang.reflect.Modifier;
 import java.util.ArrayList;
@@ -49,6 +50,15 @@ final class Installer {
     try {
       dev.memledger.MemoryManager.functionTable();
     } catch (LinkageError cause) {
+      throw failure(cause);
+    }
+  }
+
+  /** Fails as {@link #install} does for the settings that the library reads. */
+  static RestartSetting restartSetting(SparkConf conf) {
+    try {
+      return PluginSettings.restarts(conf);
+    } catch (IllegalArgumentException cause) {
       throw failure(cause);
     }
   }

@@ -32,7 +32,7 @@ final class OnDriver implements DriverPlugin {
     this.spark = spark;
     env = spark.env();
     failedExecutors = new FailedExecutors(spark);
-    judge = new StageJudge(spark, PluginSettings.restarts(env.conf()), judges);
+    judge = new StageJudge(spark, Installer.restartSetting(env.conf()), judges);
     SessionHook.register(env.conf());
     // Spark 4 creates its manager after this call, and refuses to find one set.
     Runnable firstStep =
