@@ -96,6 +96,7 @@ final class Installer {
           "its memory manager is a " + old.getClass().getName() + ", not Spark's own");
     }
     requireEveryRequestOverridden();
+    warnOfMissingOperators(conf);
     StockSizes sizes = StockSizes.of((UnifiedMemoryManager) old, conf);
     synchronized (old) {
       if (old.executionMemoryUsed() != 0) {
@@ -121,7 +122,6 @@ final class Installer {
             manager.maxHeapMemory(),
             manager.maxOffHeapMemory(),
             sizes.isElastic() ? "elastic" : "Spark's");
-        warnOfMissingOperators(conf);
         return manager;
       } catch (ReflectiveOperationException | RuntimeException | LinkageError e) {
         ledger.close();
