@@ -242,6 +242,15 @@ pub(crate) struct Window {
 pub(crate) struct Reading {
     pub held: u64,
     pub peak: u64,
+    /// Whether anything has been released under the lease.
+    pub has_released: bool,
+}
+
+impl Reading {
+    /// A holding that has no lease.
+    pub fn of(held: u64) -> Reading {
+        Reading { held, peak: held, has_released: false }
+    }
 }
 
 impl Lease {
@@ -259,17 +268,13 @@ impl Lease {
         line.task.store(key.task, Relaxed);
         line.width.store(width, Relaxed);
         line.needs_storage_lock.store(needs_storage_lock, Relaxed);
-        line.peak.store(version | OPEN | position, Relaxed);
+        line.peak.store(version | OPEN, Relaxed);
         line.word.store(version | OPEN | position, Release);
         Some(Lease { base: held - position, width, line: index as u32 })
     }
 
     pub fn line(self) -> usize {
         self.line as usize
-    }
-
-    pub fn base(self) -> u64 {
-        self.base
     }
 
     pub fn width(self) -> u64 {
@@ -295,7 +300,8 @@ impl Lease {
     }
 
     fn reading(self, word: u64) -> Reading {
-        let peak = LINES[self.line()].peak.load(Relaxed).max(word);
-        Reading { held: self.base + (word & POSITION), peak: self.base + (peak & POSITION) }
+        let (position, peak) = (word & POSITION, LINES[self.line()].peak.load(Relaxed) & POSITION);
+        let (held, has_released) = (self.base + position, peak > 0);
+        Reading { held, peak: held.max(self.base + peak), has_released }
     }
 }

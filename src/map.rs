@@ -21,6 +21,23 @@ pub(crate) fn remove<K: Hash + Eq, V>(map: &mut Map<K, V>, key: &K) -> Option<V>
     removed
 }
 
+/// Moves the last element into `place`, and trims the list.
+#[inline]
+pub(crate) fn remove_from_vec<T>(list: &mut Vec<T>, place: usize) {
+    list.swap_remove(place);
+    if list.capacity() > 64 && list.len() < list.capacity() / 8 {
+        list.shrink_to(2 * list.len());
+    }
+}
+
+/// Adds an entry. Entries are large, so a full slab grows by an eighth and does not double.
+pub(crate) fn insert_into_slab<T>(slab: &mut Slab<T>, entry: T) -> usize {
+    if slab.len() == slab.capacity() {
+        slab.reserve_exact(4 + slab.len() / 8);
+    }
+    slab.insert(entry)
+}
+
 /// Removes an entry. Shrinking takes time and may free nothing, so it is tried only each time
 /// that a mostly empty slab has halved.
 pub(crate) fn remove_from_slab<T>(slab: &mut Slab<T>, key: usize) -> T {

@@ -1,10 +1,11 @@
 //! The choices that callers name: pools, policies, kinds of grant and consumers' traits.
 
 use std::fmt;
+use std::ops::{Index, IndexMut};
 
 use serde::Serialize;
 
-/// Where memory lives. Each mode has a ledger of its own.
+/// Where memory lives. Each mode has pools of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Mode {
@@ -25,6 +26,40 @@ impl fmt::Display for Mode {
             Mode::OnHeap => "on-heap",
             Mode::OffHeap => "off-heap",
         })
+    }
+}
+
+/// One value for each mode.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct PerMode<T>([T; 2]);
+
+impl<T> PerMode<T> {
+    pub fn new(value: impl FnMut(Mode) -> T) -> PerMode<T> {
+        PerMode(Mode::ALL.map(value))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.0.iter()
+    }
+
+    pub fn each_mut(&mut self) -> [&mut T; 2] {
+        self.0.each_mut()
+    }
+}
+
+impl<T> Index<Mode> for PerMode<T> {
+    type Output = T;
+
+    #[inline(always)]
+    fn index(&self, mode: Mode) -> &T {
+        &self.0[mode as usize]
+    }
+}
+
+impl<T> IndexMut<Mode> for PerMode<T> {
+    #[inline(always)]
+    fn index_mut(&mut self, mode: Mode) -> &mut T {
+        &mut self.0[mode as usize]
     }
 }
 

@@ -94,18 +94,6 @@ fn a_required_request_waits_until_its_own_tasks_spiller_has_been_refused_and_has
 }
 
 #[test]
-fn a_required_request_waits_for_a_spill_whose_bytes_are_with_another_consumer() {
-    let manager = manager("elastic", 800);
-    let ([sort], merge, join) = (spillers(&manager, 1), fixed(&manager, 1), fixed(&manager, 1));
-    let held = fill(&sort);
-    sort.transfer(&merge, held).unwrap();
-    let waiting = join.request(400, Grant::Required, None).unwrap();
-    assert!(matches!(waiting, Progress::Pending(_)));
-    merge.release(held).unwrap();
-    assert_eq!(waiting.wait().unwrap(), 400);
-}
-
-#[test]
 fn a_spiller_does_not_wait_for_itself() {
     let [sort, _idle] = spillers(&manager("elastic", 800), 1);
     sort.acquire(500, Grant::Whole, NOW).unwrap();

@@ -15,7 +15,7 @@ use crate::error::{CallbackResult, Error, Result};
 use crate::fast_path::Key;
 use crate::hook::{End, Hook};
 use crate::id::Id;
-use crate::ledger::{AccountId, ConsumerHooks, Spills};
+use crate::ledger::{AccountId, ConsumerHooks, Order, Spills};
 use crate::limits::MAX_NAME_BYTES;
 use crate::manager::{Manager, Progress};
 use crate::map::{self, Map};
@@ -246,7 +246,7 @@ impl ConsumerRef {
     /// Like [`ConsumerRef::acquire`], but leaves the waiting to the caller. It always takes the
     /// slow path.
     pub fn request(&self, bytes: u64, grant: Grant, timeout: Option<Duration>) -> Result<Progress> {
-        self.0.manager.request(self.mode(), self.account(), grant, bytes, timeout)
+        self.0.manager.request(self.mode(), self.account(), Order::new(grant, bytes, timeout))
     }
 
     /// Releases bytes. Answers [`Error::OverReleased`] if it held fewer, as after its task's end.

@@ -16,7 +16,7 @@ pub(super) fn add_manager(config: Config) -> Result<u64> {
 }
 
 /// This and the other frees return the ends of the object's callbacks.
-pub(super) fn free_manager(handle: u64) -> Result<[End; 3]> {
+pub(super) fn free_manager(handle: u64) -> Result<[End; 4]> {
     let manager = handles::remove::<Manager>(handle)?;
     hosted::remove(handle);
     Ok(manager.close_for_ends())

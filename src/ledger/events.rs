@@ -1,20 +1,20 @@
 //! Everything noteworthy that happens in a ledger passes through here. The counters and the
 //! recording derive from it.
 
-use crate::recorder::{Incident, Journal};
+use crate::config::Config;
+use crate::mode::Sharing;
+use crate::policy::Pools;
+use crate::recorder::{Incident, Journal, Room};
 use crate::report::{Counters, Explanation, Outcome, TaskFigures, Who};
 
 #[derive(Clone, Copy, Debug)]
-#[allow(dead_code, reason = "a wait's details are in the list of waiters")]
 pub(crate) enum Event<'a> {
     /// A request began to wait for the first time.
     WaitBegan {
         who: &'a Who,
-        bytes: u64,
     },
     /// A request slept for this long. It may go back to sleep.
     Slept {
-        who: &'a Who,
         nanos: u64,
     },
     /// The evictor was called for `who`.
@@ -46,23 +46,31 @@ pub(crate) enum Event<'a> {
 
 pub(super) struct Events {
     counters: Counters,
-    pub journal: Journal,
+    journal: Journal,
 }
 
 impl Events {
-    pub fn new(journal: Journal) -> Events {
-        Events { counters: Counters::default(), journal }
+    pub fn new(config: &Config, pools: &Pools) -> Events {
+        let (size, region) = (pools.total(), pools.region());
+        let elastic = config.sharing == Sharing::Elastic;
+        let room = Room { size, region, slots: config.cores, elastic, ..Room::default() };
+        Events { counters: Counters::default(), journal: Journal::new(config.recorder, room) }
+    }
+
+    #[inline]
+    pub fn journal(&mut self) -> &mut Journal {
+        &mut self.journal
     }
 
     #[inline(always)]
     pub fn record(&mut self, event: Event<'_>) {
         let Events { counters, journal } = self;
         match event {
-            Event::WaitBegan { who, .. } => {
+            Event::WaitBegan { who } => {
                 counters.waits += 1;
                 journal.event(Incident::Wait, who, 0);
             }
-            Event::Slept { nanos, .. } => {
+            Event::Slept { nanos } => {
                 counters.wait_nanos = counters.wait_nanos.saturating_add(nanos);
                 journal.slept(nanos);
             }

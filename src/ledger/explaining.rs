@@ -1,14 +1,27 @@
-//! Writes down why a request fell short, at the moment when it did.
+//! Writes down why a request fell short, at the moment when it did. No rule reads any of this.
+
+use std::sync::Arc;
 
 use super::Ledger;
-use super::account::{AccountIndex, Spills};
-use super::accounts::OWNERS;
+use super::books::{AccountIndex, Aside, HoldingIndex, OWNERS};
 use super::events::Event;
-use super::group::Group;
-use super::leasing::Exact;
-use super::room::Exemptions;
+use crate::error::{Error, Result};
+use crate::mode::{Mode, PerMode};
 use crate::process::ProcessMemory;
 use crate::report::{Explanation, Holders, Limit, Outcome, Pressure, SpillRecord, Who};
+
+pub(super) struct Explainer {
+    /// What a refusal from an empty off-heap pool says of the settings.
+    empty_pool_hint: Option<Arc<str>>,
+    process: Option<ProcessMemory>,
+    storage: PerMode<Option<Box<Explanation>>>,
+}
+
+impl Explainer {
+    pub fn new(empty_pool_hint: Option<Arc<str>>) -> Explainer {
+        Explainer { empty_pool_hint, process: None, storage: PerMode::default() }
+    }
+}
 
 /// What a request knows of its own shortfall.
 pub(super) struct Shortfall {
@@ -16,105 +29,84 @@ pub(super) struct Shortfall {
     pub found: u64,
     pub outcome: Outcome,
     pub limit: Limit,
-    pub spills: Vec<SpillRecord>,
-    pub other_spills: usize,
+    /// The first holders that were asked to spill, and how many more were.
+    pub spills: (Vec<SpillRecord>, usize),
+}
+
+impl Shortfall {
+    pub fn new(asked: u64, found: u64, outcome: Outcome, limit: Limit) -> Shortfall {
+        Shortfall { asked, found, outcome, limit, spills: Default::default() }
+    }
 }
 
 impl Ledger {
     /// Sets the reading of the process that explanations show from now on.
     pub fn explain_with(&mut self, process: Option<ProcessMemory>) {
-        self.process = process;
+        self.explainer.process = process;
     }
 
-    /// The tightest of the bounds that keep an account from `missing` more bytes.
-    pub(super) fn binding_limit(
-        &self,
-        exact: Exact,
-        index: AccountIndex,
-        missing: u64,
-        exempt: Exemptions,
-    ) -> Limit {
-        let (account, pools) = (&self.accounts[index], self.pools_for(exempt));
-        let (group, claims) = (&self.accounts[account.group], self.evictions.all_claims());
-        let (free, tasks) = (pools.free(claims), self.tasks_with(group));
-        let kept = || if exempt.older_waiters { 0 } else { free - self.unkept(group, free) };
-        let headroom = self.exact_headroom(exact, group, exempt);
-        let (need, most) = (group.booked.saturating_add(missing), pools.most_for_one_task());
-        let others = self.held_by_other_tasks(group);
-        let is_spiller = account.spills == Spills::WhenRefused && !exempt.shares;
+    pub fn explain_storage(&self, mode: Mode) -> Option<Explanation> {
+        self.explainer.storage[mode].as_deref().cloned()
+    }
 
-        match (pools.execution_bound(missing), group.limit) {
-            (overdraft @ Limit::Overdraft { .. }, _) => overdraft,
-            (_, Some(limit)) if need > limit => Limit::TaskLimit { limit },
-            _ if exempt.shares && group.is_task() && need > most => Limit::Executor { need, most },
-            _ if is_spiller
-                && self.part(exact, index, exempt) < missing.min(headroom).min(free) =>
-            {
-                Limit::Part { held: account.booked(), spillers: group.spillers }
+    /// Fails as the task's next request would, if it has been told to step aside.
+    pub fn check_step_aside(&mut self, id: i64) -> Result<()> {
+        let Some(task) = self.books.find_task(id) else {
+            return Ok(());
+        };
+        let before = self.books[task].aside;
+        match before {
+            Aside::Told(mode) if self.hears_of_step_aside(task) => {
+                self.close_leases(mode);
+                let at = HoldingIndex { task, mode };
+                let limit = Limit::OlderWaiter { kept: self.books[at].booked() };
+                let direct = self.books.direct(at);
+                Err(self.fail(direct, Shortfall::new(0, 0, Outcome::SteppedAside, limit)))
             }
-            (process @ Limit::Process { .. }, _) => process,
-            _ if !exempt.shares
-                && group.is_task()
-                && tasks > 1
-                && headroom <= free.min(missing) =>
-            {
-                Limit::TaskShare {
-                    held: group.booked,
-                    share: self.share(group),
-                    shared: pools.shared_by_tasks(),
-                    tasks,
-                }
-            }
-            _ if missing <= free && free - kept() < missing => Limit::OlderWaiter { kept: kept() },
-            _ if exempt.shares && others + free >= missing => Limit::OtherTasks { held: others },
-            _ if exempt.shares && pools.evictable(true) > 0 => Limit::UnevictedStorage,
-            // Evicting all that may go would not do, so unpinning would not help.
-            (Limit::UnevictedStorage, _)
-                if self.host.evictor && missing > free + pools.evictable(false) =>
-            {
-                Limit::ProtectedStorage
-            }
-            (bound, _) => bound,
+            _ => Ok(()),
         }
     }
 
-    /// Keeps the explanation of a shortfall with its account, and returns it.
+    /// Records a shortfall that is an error, and returns that.
+    #[cold]
+    pub(super) fn fail(&mut self, index: AccountIndex, shortfall: Shortfall) -> Error {
+        let why = Box::new(self.record_shortfall(index, shortfall).clone());
+        match why.outcome {
+            Outcome::TimedOut => Error::TimedOut(why),
+            Outcome::SteppedAside => {
+                let at = self.books[index].at();
+                self.books[at].figures.stepped_aside = true;
+                Error::StepAside(why)
+            }
+            _ => Error::Refused(why),
+        }
+    }
+
+    /// Keeps the explanation of a shortfall with its account. The figures must be exact.
     pub(super) fn record_shortfall(
         &mut self,
-        _: Exact,
         index: AccountIndex,
         shortfall: Shortfall,
     ) -> &Explanation {
-        let (reused, group) = (self.accounts[index].shortfall.take(), self.accounts[index].group);
-        if shortfall.outcome == Outcome::Short && shortfall.found == 0 {
-            let now = Some(self.accounts[group].departures);
-            let before = std::mem::replace(&mut self.accounts[index].empty_handed_at, now);
-            self.accounts[group].empty_handed += u32::from(before != now);
-        }
-        let figures = &mut self.accounts[group].figures;
-        figures.shortfalls += 1;
-        figures.limit = Some(shortfall.limit);
-
-        let pressure = self.pressure(shortfall.limit, &self.accounts[group]);
-        let mut why = self.explanation(reused, &self.accounts[index].who, pressure, shortfall);
-        self.accounts.list_largest_for(index, &mut why.holders);
-        self.events.record(Event::FellShort(&why));
-        self.accounts[index].shortfall.insert(why)
+        let (reused, at) = (self.books[index].shortfall.take(), self.books[index].at());
+        let figures = &mut self.books[at].figures;
+        (figures.shortfalls, figures.limit) = (figures.shortfalls + 1, Some(shortfall.limit));
+        let mut why = self.explanation(reused, &self.books[index].who, at, shortfall);
+        self.publish(&mut why);
+        self.books[index].shortfall.insert(why)
     }
 
-    /// Keeps the explanation of a refusal of storage, and returns it.
-    pub(super) fn record_storage_refusal(
-        &mut self,
-        _: Exact,
-        who: &Who,
-        shortfall: Shortfall,
-    ) -> &Explanation {
-        let reused = self.storage_shortfall.take();
-        let pressure = self.pressure(shortfall.limit, &self.accounts[OWNERS]);
-        let mut why = self.explanation(reused, who, pressure, shortfall);
-        self.accounts.list_largest(&mut why.holders);
-        self.events.record(Event::FellShort(&why));
-        self.storage_shortfall.insert(why)
+    /// Likewise for a refusal of storage.
+    pub(super) fn refuse_storage(&mut self, mode: Mode, who: &Who, shortfall: Shortfall) -> Error {
+        let reused = self.explainer.storage[mode].take();
+        let mut why = self.explanation(reused, who, HoldingIndex { task: OWNERS, mode }, shortfall);
+        self.publish(&mut why);
+        Error::Refused(self.explainer.storage[mode].insert(why).clone())
+    }
+
+    fn publish(&mut self, why: &mut Explanation) {
+        self.books.list_largest(why.mode, &mut why.holders);
+        self.events[why.mode].record(Event::FellShort(why));
     }
 
     /// A task at its share falls short on every call, so the last explanation's memory is reused.
@@ -123,13 +115,27 @@ impl Ledger {
         &self,
         reused: Option<Box<Explanation>>,
         who: &Who,
-        pressure: Pressure,
-        Shortfall { asked, found, outcome, spills, other_spills, .. }: Shortfall,
+        at: HoldingIndex,
+        Shortfall { asked, found, outcome, limit, spills: (spills, other_spills) }: Shortfall,
     ) -> Box<Explanation> {
+        let (pools, process) = (&self.books[at.mode].pools, self.explainer.process);
+        let own = if at.task == OWNERS { 0 } else { self.books[at].booked() };
+        let pressure = Pressure {
+            limit,
+            sharing: self.settings.sharing,
+            total: pools.total(),
+            storage_used: pools.storage_used(),
+            storage_region: pools.region(),
+            execution_used: pools.execution_used(),
+            owners_used: pools.owners_used(),
+            other_tasks_used: pools.held_by_tasks() - own,
+            unmanaged: pools.unmanaged(),
+        };
         let Some(mut why) = reused.filter(|why| why.who.is_copy_of(who)) else {
+            let is_empty = at.mode == Mode::OffHeap && pools.total() == 0;
             return Box::new(Explanation {
                 who: who.clone(),
-                mode: self.mode,
+                mode: at.mode,
                 asked,
                 found,
                 outcome,
@@ -137,26 +143,12 @@ impl Ledger {
                 holders: Holders::default(),
                 spills,
                 other_spills,
-                hint: self.empty_pool_hint.clone().filter(|_| self.pools.total() == 0),
-                process: self.process,
+                hint: self.explainer.empty_pool_hint.clone().filter(|_| is_empty),
+                process,
             });
         };
         (why.asked, why.found, why.outcome, why.pressure) = (asked, found, outcome, pressure);
-        (why.spills, why.other_spills, why.process) = (spills, other_spills, self.process);
+        (why.spills, why.other_spills, why.process) = (spills, other_spills, process);
         why
-    }
-
-    fn pressure(&self, limit: Limit, asking: &Group) -> Pressure {
-        Pressure {
-            limit,
-            sharing: self.shares.sharing(),
-            total: self.pools.total(),
-            storage_used: self.pools.storage_used(),
-            storage_region: self.pools.region(),
-            execution_used: self.pools.execution_used(),
-            owners_used: self.pools.owners_used(),
-            other_tasks_used: self.held_by_other_tasks(asking),
-            unmanaged: self.pools.unmanaged(),
-        }
     }
 }

@@ -1,87 +1,87 @@
-//! Reading the ledger. Only what says so recalls the leases; the rest leaves the fast path alone,
+//! Reading the ledger. Only what says so closes the leases; the rest leaves the fast path alone,
 //! and so reads each holder at a slightly different instant.
 
 use std::cmp::Reverse;
 
 use super::Ledger;
-use super::account::{Account, AccountId, Spills};
-use super::accounts::OWNERS;
-use super::group::{Group, Status};
-use super::waiters::Cause;
+use super::books::{Account, AccountId, HoldingIndex, OWNERS, Spills, Status};
+use super::caller::Time;
 use crate::fast_path::Reading;
-use crate::policy::{Pools, Shares, StorageKind};
+use crate::mode::Mode;
+use crate::policy::{Pools, Reach, StorageKind};
 use crate::report::{
     ConsumerSnapshot, Counters, Explanation, Holders, ModeMetrics, ModeSnapshot, PoolInfo,
     TaskFigures, TaskSnapshot, WaiterSnapshot, Who,
 };
 
 impl Ledger {
-    pub fn counters(&self) -> Counters {
-        self.events.counters()
-    }
-
-    pub fn max_storage(&mut self) -> u64 {
-        self.peek().max_storage()
+    pub fn counters(&self, mode: Mode) -> Counters {
+        self.events[mode].counters()
     }
 
     /// The pools without the unused parts of the leases.
-    fn peek(&mut self) -> Pools {
-        let (mut pools, mut peak) = (self.pools, self.execution_peak);
-        for account in self.leases.accounts().map(|index| &self.accounts[index]) {
+    pub fn pools(&mut self, mode: Mode) -> Pools {
+        let (mut pools, mut peak) = (self.books[mode].pools, self.books[mode].peaks.execution);
+        for account in self.leases[mode].accounts().map(|index| &self.books[index]) {
             let reading = account.read();
-            pools.release_execution(account.booked() - reading.held, account.group == OWNERS);
+            pools.release_execution(account.booked() - reading.held, account.at().task == OWNERS);
             peak = peak.max(reading.peak);
         }
-        let used = pools.execution_used() - self.found;
-        self.execution_peak_shown = self.execution_peak_shown.max(peak).max(used);
-        if let Some(lease) = self.leases.storage {
+        let used = pools.execution_used() - self.books[mode].found();
+        let peaks = &mut self.books[mode].peaks;
+        peaks.execution_shown = peaks.execution_shown.max(peak).max(used);
+        if let Some(lease) = self.leases[mode].storage() {
             let reading = lease.peek();
             pools.release_storage(StorageKind::Block, lease.top() - reading.held);
-            self.storage_peak = self.storage_peak.max(reading.peak);
+            peaks.storage = peaks.storage.max(reading.peak);
         }
         pools
     }
 
-    pub fn metrics(&mut self) -> ModeMetrics {
-        let pools = self.peek();
+    pub fn metrics(&mut self, mode: Mode) -> ModeMetrics {
+        let (pools, peaks) = (self.pools(mode), &self.books[mode].peaks);
+        let (stored, used) = (pools.storage_used(), pools.execution_used());
+        let peak = peaks.execution_shown.max(used);
         ModeMetrics {
-            storage: PoolInfo {
-                size: pools.storage_size(),
-                used: pools.storage_used(),
-                peak: self.storage_peak,
-            },
-            execution: PoolInfo {
-                size: pools.execution_size(),
-                used: pools.execution_used(),
-                peak: self.execution_peak_shown.max(pools.execution_used()),
-            },
+            storage: PoolInfo { size: pools.storage_size(), used: stored, peak: peaks.storage },
+            execution: PoolInfo { size: pools.execution_size(), used, peak },
             overdraft: pools.overdraft(),
             unmanaged: pools.unmanaged(),
         }
     }
 
+    fn holding(&self, mode: Mode, task: i64) -> Option<HoldingIndex> {
+        self.books.known_task(task).map(|task| HoldingIndex { task, mode })
+    }
+
+    /// The tasks that are open, or have bytes, consumers or requests.
+    pub fn tasks(&self) -> impl Iterator<Item = i64> {
+        self.books.known_tasks().filter_map(|task| self.books[task].id)
+    }
+
     /// What an account holds and its peak, or zeros once it is closed.
-    pub fn read_account(&mut self, id: AccountId) -> Reading {
-        let account = self.accounts.find(id).map(|index| &self.accounts[index]);
-        account.map_or(Reading { held: 0, peak: 0 }, Account::read)
+    pub fn read_account(&mut self, mode: Mode, id: AccountId) -> Reading {
+        self.books.find(mode, id).map_or(Reading::of(0), |index| self.books[index].read())
     }
 
     /// What a task's consumers hold, without its direct bytes.
-    pub fn consumer_usage(&self, task: i64) -> u64 {
-        let consumers = self.accounts.task(task).map(|task| self.accounts.of(task).skip(1));
-        consumers.into_iter().flatten().map(|account| account.read().held).sum()
+    pub fn consumer_usage(&self, mode: Mode, task: i64) -> u64 {
+        let accounts =
+            self.holding(mode, task).into_iter().flat_map(|at| self.books.accounts_of(at));
+        accounts.filter(|it| !it.is_direct()).map(|it| it.read().held).sum()
     }
 
-    pub fn task_figures(&self, task: i64) -> TaskFigures {
-        let Some(task) = self.accounts.task(task) else {
+    pub fn task_figures(&self, mode: Mode, task: i64) -> TaskFigures {
+        let Some(at) = self.holding(mode, task) else {
             return TaskFigures::default();
         };
-        let mut figures = TaskFigures { used: task.booked, ..task.figures };
-        for account in self.accounts.of(task).take_while(|_| task.leased > 0) {
+        let holding = &self.books[at];
+        let mut figures = TaskFigures { used: holding.booked(), ..holding.figures };
+        for account in self.books.accounts_of(at).take_while(|_| holding.leased > 0) {
             let reading = account.read();
             figures.used -= account.booked() - reading.held;
             figures.peak = figures.peak.max(reading.peak);
-            let rise = if account.is_direct() { 0 } else { reading.peak - account.peak };
+            let rise = if account.is_direct() { 0 } else { reading.peak - account.peak() };
             figures.consumer_peaks = figures.consumer_peaks.saturating_add(rise);
         }
         figures.peak = figures.peak.max(figures.used);
@@ -89,105 +89,102 @@ impl Ledger {
         figures
     }
 
-    /// What a task is due, counting it among the active ones. This recalls the leases, because
-    /// one makes an idle task look active.
-    pub fn task_share(&mut self, task: i64) -> u64 {
-        self.recall_leases();
-        let task = self.accounts.task(task);
-        let tasks =
-            self.accounts.counts().active_tasks + u64::from(task.is_none_or(|it| !it.active));
-        let limit = task.and_then(|task| task.limit).unwrap_or(u64::MAX);
-        Shares::share(self.pools.shared_by_tasks(), tasks).min(limit)
-    }
-
-    /// Shows each account that holds bytes to `visit`.
-    pub fn visit_holdings(&self, mut visit: impl FnMut(&Who, Reading)) {
-        for account in self.accounts.groups().flat_map(|group| self.accounts.of(group)) {
-            if account.booked() > 0 {
-                visit(&account.who, account.read());
-            }
+    /// What a task is due, counting it among the active ones. This closes the leases, because one
+    /// makes an idle task look active.
+    pub fn task_share(&mut self, mode: Mode, task: i64) -> u64 {
+        self.close_leases(mode);
+        match self.holding(mode, task) {
+            Some(at) => self.books.share(at).min(self.books[at].limit.unwrap_or(u64::MAX)),
+            None => self.books[mode].pools.share(self.books[mode].active_tasks() + 1),
         }
     }
 
-    /// The largest holders. This recalls the leases.
-    pub fn holders(&mut self) -> Holders {
-        self.recall_leases();
+    /// About how many accounts `visit_holdings` looks at.
+    pub fn size(&self, mode: Mode) -> usize {
+        self.books[mode].size()
+    }
+
+    /// Shows each account that holds bytes to `visit`.
+    pub fn visit_holdings(&self, mode: Mode, mut visit: impl FnMut(&Who, u64)) {
+        let accounts = self.books.holders(mode).flat_map(|at| self.books.accounts_of(at));
+        accounts.filter(|it| it.booked() > 0).for_each(|it| visit(&it.who, it.read().held));
+    }
+
+    /// The largest holders. This closes the leases.
+    pub fn holders(&mut self, mode: Mode) -> Holders {
+        self.close_leases(mode);
         let mut holders = Holders::default();
-        self.accounts.list_largest(&mut holders);
+        self.books.list_largest(mode, &mut holders);
         holders
     }
 
-    pub fn explain(&mut self, id: AccountId) -> Option<Explanation> {
-        let index = self.accounts.find(id)?;
-        self.accounts[index].shortfall.as_deref().cloned()
-    }
-
-    pub fn explain_storage(&self) -> Option<Explanation> {
-        self.storage_shortfall.as_deref().cloned()
+    pub fn explain(&mut self, mode: Mode, id: AccountId) -> Option<Explanation> {
+        let account = self.books.find(mode, id).map(|index| &self.books[index])?;
+        account.shortfall.as_deref().filter(|_| !self.books[account.at().task].is_idle()).cloned()
     }
 
     /// The requests that are waiting, the longest first.
-    pub fn waiters(&self) -> Vec<WaiterSnapshot> {
-        let waiters = self.waiters.iter().map(|(_, waiter)| WaiterSnapshot {
+    pub fn waiters(&self, mode: Mode, now: Time) -> Vec<WaiterSnapshot> {
+        let waiters = self.queues[mode].iter().map(|(_, waiter)| WaiterSnapshot {
             who: waiter.who.clone(),
-            bytes: waiter.missing,
-            waited_ms: waiter.since.elapsed().as_millis() as u64,
-            for_spill: waiter.cause == Cause::Callback,
-            until: waiter.cause.until(),
+            bytes: waiter.bytes,
+            waited_ms: now.saturating_sub(waiter.since).as_millis() as u64,
+            for_spill: waiter.wish.is_none(),
+            until: match waiter.wish.map(|wish| wish.ask.reach) {
+                None => "another thread's spill or eviction ends",
+                Some(Reach::Required) => "other tasks release bytes that it cannot do without",
+                Some(Reach::Due) => "other tasks give back what Spark would have granted it",
+                Some(_) => "other tasks release enough for its guaranteed minimum",
+            },
         });
         let mut waiters: Vec<_> = waiters.collect();
         waiters.sort_by_key(|waiter| Reverse(waiter.waited_ms));
         waiters
     }
 
-    /// Makes every figure exact, until the manager's lock is left.
-    pub fn freeze(&mut self) {
-        self.recall_leases();
-    }
-
-    /// Everything at one moment. This recalls the leases.
-    pub fn snapshot(&mut self) -> ModeSnapshot {
-        self.recall_leases();
-        let cancelled = |task: &Group| task.status >= Status::Cancelled;
-        let task_snapshot = |task: &Group| {
+    /// Everything at one moment. This closes the leases.
+    pub fn snapshot(&mut self, mode: Mode, now: Time) -> ModeSnapshot {
+        self.close_leases(mode);
+        let task_snapshot = |task| {
+            let (at, status) = (HoldingIndex { task, mode }, self.books[task].status);
+            let holding = &self.books[at];
+            // A task is shown only in the modes where it does something.
+            let is_shown = holding.is_active() || holding.requests > 0 || holding.consumers() > 0;
             Some(TaskSnapshot {
-                task: task.task()?,
-                used: task.booked,
-                peak: task.figures.peak.max(task.booked),
-                active: task.active,
-                cancelled: cancelled(task),
-                consumers: self.consumers_of(task),
+                task: self.books[task].id.filter(|_| is_shown)?,
+                used: holding.booked(),
+                peak: holding.figures.peak.max(holding.booked()),
+                active: holding.is_active(),
+                cancelled: status >= Status::Cancelled,
+                consumers: self.consumers_of(at),
             })
         };
-        // A task is opened in both modes, but shown only where it does something.
-        let shown = |task: &&Group| task.active || task.requests > 0 || task.accounts.len() > 1;
-        let mut tasks: Vec<_> =
-            self.accounts.tasks().filter(shown).filter_map(task_snapshot).collect();
+        let mut tasks: Vec<_> = self.books.known_tasks().filter_map(task_snapshot).collect();
         tasks.sort_by_key(|task| (Reverse(task.used), task.task));
-        let active_tasks = self.accounts.counts().active_tasks;
+        let (pools, active_tasks) = (self.books[mode].pools, self.books[mode].active_tasks());
         ModeSnapshot {
-            total: self.pools.total(),
-            storage_region: self.pools.region(),
-            pools: self.metrics(),
+            total: pools.total(),
+            storage_region: pools.region(),
+            pools: self.metrics(mode),
             active_tasks,
-            task_share: Shares::share(self.pools.shared_by_tasks(), active_tasks),
+            task_share: pools.share(active_tasks),
             tasks,
-            owners: self.consumers_of(&self.accounts[OWNERS]),
-            waiters: self.waiters(),
+            owners: self.consumers_of(HoldingIndex { task: OWNERS, mode }),
+            waiters: self.waiters(mode, now),
         }
     }
 
-    fn consumers_of(&self, group: &Group) -> Vec<ConsumerSnapshot> {
+    fn consumers_of(&self, at: HoldingIndex) -> Vec<ConsumerSnapshot> {
         let snapshot = |account: &Account| {
             Some(ConsumerSnapshot {
                 name: account.who.name()?.clone(),
                 used: account.booked(),
-                peak: account.peak,
-                can_spill: account.spills != Spills::Never,
+                peak: account.peak(),
+                can_spill: account.spills() != Spills::Never,
                 spilling: account.spilling > 0,
             })
         };
-        let mut consumers: Vec<_> = self.accounts.of(group).filter_map(snapshot).collect();
+        let mut consumers: Vec<_> = self.books.accounts_of(at).filter_map(snapshot).collect();
         consumers.sort_by_key(|consumer| Reverse(consumer.used));
         consumers
     }

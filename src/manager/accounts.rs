@@ -5,42 +5,20 @@ use std::time::Duration;
 
 use super::Manager;
 use super::request::Progress;
+use super::this_thread::ThisThread;
 use crate::error::Result;
 use crate::id::Id;
-use crate::ledger::{AccountId, AccountRef, AtOnce, ConsumerHooks, ExecutionRequest, Spills};
+use crate::ledger::{AccountId, AccountRef, ConsumerHooks, Order, Spills, Started};
 use crate::mode::{Grant, Mode, Trait};
 
 impl Manager {
     /// Every request for execution memory that does not fit its lease comes here.
-    pub(crate) fn request(
-        &self,
-        mode: Mode,
-        account: AccountId,
-        grant: Grant,
-        bytes: u64,
-        timeout: Option<Duration>,
-    ) -> Result<Progress> {
-        self.request_with_slack(mode, account, grant, (bytes, 0), timeout)
-    }
-
-    /// A required request may be granted up to `slack` bytes short.
-    #[inline]
-    pub(super) fn request_with_slack(
-        &self,
-        mode: Mode,
-        account: AccountId,
-        grant: Grant,
-        (bytes, slack): (u64, u64),
-        timeout: Option<Duration>,
-    ) -> Result<Progress> {
+    pub(crate) fn request(&self, mode: Mode, account: AccountId, order: Order) -> Result<Progress> {
         let mut state = self.lock()?;
-        let ledger = state.ledger(mode);
-        let found = match ledger.answer_at_once(account, grant, bytes)? {
-            AtOnce::Granted(bytes) => return Ok(Progress::Done(bytes)),
-            AtOnce::Unanswered(found) => found,
-        };
-        let request = ExecutionRequest::begin(ledger, (account, found), grant, bytes, timeout);
-        self.start(&mut state, mode, request.with_slack(slack))
+        match state.ledger.request(mode, account, order, &ThisThread)? {
+            Started::Granted(bytes) => Ok(Progress::Done(bytes)),
+            Started::Request(request) => self.start(&mut state, request),
+        }
     }
 
     /// Out of line, so that what a Rust caller inlines is only the lease.
@@ -53,11 +31,11 @@ impl Manager {
         bytes: u64,
         timeout: Option<Duration>,
     ) -> Result<u64> {
-        self.request(mode, account, grant, bytes, timeout)?.wait()
+        self.request(mode, account, Order::new(grant, bytes, timeout))?.wait()
     }
 
     pub(crate) fn release(&self, mode: Mode, account: AccountId, bytes: u64) -> Result<()> {
-        self.lock()?.ledger(mode).release(account, bytes)
+        self.lock()?.ledger.release(mode, account, bytes)
     }
 
     pub(crate) fn transfer(
@@ -67,7 +45,7 @@ impl Manager {
         to: AccountId,
         bytes: u64,
     ) -> Result<()> {
-        self.lock()?.ledger(mode).transfer(from, to, bytes)
+        self.lock()?.ledger.transfer(mode, (from, to), bytes, &ThisThread)
     }
 
     /// Opens the account of a consumer of `task`, or of an owner. `opened` runs under the lock,
@@ -76,30 +54,30 @@ impl Manager {
         &self,
         mode: Mode,
         task: Option<i64>,
-        (id, name): (Id, Arc<str>),
+        named: (Id, Arc<str>),
         spills: Spills,
         hooks: Arc<dyn ConsumerHooks>,
         opened: impl FnOnce(AccountRef),
     ) -> Result<()> {
-        opened(self.lock()?.ledger(mode).open_account(task, id, name, spills, hooks));
+        opened(self.lock()?.ledger.open_account(mode, task, named, spills, hooks));
         Ok(())
     }
 
     pub(crate) fn declare(&self, mode: Mode, account: AccountId, declared: Trait) -> Result<()> {
-        self.lock()?.ledger(mode).declare(account, declared)
+        self.lock()?.ledger.declare(mode, account, declared)
     }
 
     /// A closed manager has no leases.
     pub(crate) fn stop_leasing(&self, mode: Mode, account: AccountId) {
         if let Ok(mut state) = self.lock() {
-            state.ledger(mode).stop_leasing(account);
+            state.ledger.stop_leasing(mode, account);
         }
     }
 
     /// A closed manager has no accounts.
     pub(crate) fn close_account(&self, mode: Mode, account: AccountId) {
         if let Ok(mut state) = self.lock() {
-            state.ledger(mode).close_account(account);
+            state.ledger.close_account(mode, account);
         }
     }
 }

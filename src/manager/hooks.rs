@@ -20,7 +20,7 @@ pub struct Eviction {
     pub bytes: u64,
 }
 
-/// What the task spiller is asked to do.
+/// What the task spiller, or the loan recaller, is asked to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct TaskSpill {
@@ -52,18 +52,19 @@ pub(super) type ReadStore = dyn Fn() -> Option<StoreFigures> + Send + Sync;
 pub(super) struct Hooks {
     pub evictor: Option<Hook<Evictor>>,
     pub task_spiller: Option<Hook<TaskSpiller>>,
+    pub loan_recaller: Option<Hook<TaskSpiller>>,
     pub storage_lock: Option<Hook<dyn StorageLock>>,
     /// Set with the evictor, if that is a block store.
     pub read_store: Option<Hook<ReadStore>>,
 }
 
 impl Hooks {
-    pub fn ends(&self) -> [End; 3] {
-        let (evictor, spiller, lock) = (&self.evictor, &self.task_spiller, &self.storage_lock);
+    pub fn ends(&self) -> [End; 4] {
         [
-            evictor.as_ref().map(Hook::end),
-            spiller.as_ref().map(Hook::end),
-            lock.as_ref().map(Hook::end),
+            self.evictor.as_ref().map(Hook::end),
+            self.task_spiller.as_ref().map(Hook::end),
+            self.loan_recaller.as_ref().map(Hook::end),
+            self.storage_lock.as_ref().map(Hook::end),
         ]
         .map(Option::unwrap_or_default)
     }

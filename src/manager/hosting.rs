@@ -35,7 +35,7 @@ impl Manager {
     pub(crate) fn remove_evictor(&self) {
         let mut state = self.lock_even_if_closed();
         let removed = (state.hooks.evictor.take(), state.hooks.read_store.take());
-        state.tell_ledgers_of_hooks();
+        state.tell_ledger_of_hooks();
         drop(state);
         drop(removed);
         self.await_background_eviction();
@@ -58,6 +58,19 @@ impl Manager {
         self.set_hook(|hooks| &mut hooks.task_spiller, &spiller, "a task spiller")
     }
 
+    /// Sets the callback that makes the host release direct bytes that a task has borrowed.
+    ///
+    /// It is called on the thread of another task's request, which is short because of the loan. It
+    /// may free nothing, and is then called again now and then for as long as that request waits.
+    /// It may run on several threads at once, also for one task. A second one is refused.
+    pub fn set_loan_recaller(
+        &self,
+        recaller: impl Fn(&Manager, TaskSpill) -> CallbackResult + Send + Sync + 'static,
+    ) -> Result<()> {
+        let recaller: Arc<TaskSpiller> = Arc::new(recaller);
+        self.set_hook(|hooks| &mut hooks.loan_recaller, &recaller, "a loan recaller")
+    }
+
     /// Sets the host's storage lock, before other threads use the manager. A second one is refused.
     pub fn set_storage_lock(&self, lock: impl StorageLock + 'static) -> Result<()> {
         let lock: Arc<dyn StorageLock> = Arc::new(lock);
@@ -77,7 +90,7 @@ impl Manager {
             return Err(Error::InvalidArgument(format!("the manager already has {what}")));
         }
         *slot = Some(Hook::new(hook.clone()));
-        state.tell_ledgers_of_hooks();
+        state.tell_ledger_of_hooks();
         Ok(())
     }
 }

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::thread;
 
 use super::hooks::Hooks;
+use super::sampling::take_due_sample;
 use crate::error::{Error, Result};
-use crate::ledger::{self, ConsumerHooks, Host, Ledger};
+use crate::ledger::{ConsumerHooks, Host, Ledger};
 use crate::mode::Mode;
 use crate::sync::{Mutex, MutexGuard, lock_busy};
 
 pub(super) struct State {
-    pub ledgers: [Ledger; 2],
+    pub ledger: Ledger,
     pub hooks: Hooks,
     condition: Condition,
 }
@@ -26,13 +27,8 @@ enum Condition {
 }
 
 impl State {
-    pub fn new(ledgers: [Ledger; 2]) -> State {
-        State { ledgers, hooks: Hooks::default(), condition: Condition::Open }
-    }
-
-    #[inline]
-    pub fn ledger(&mut self, mode: Mode) -> &mut Ledger {
-        &mut self.ledgers[mode as usize]
+    pub fn new(ledger: Ledger) -> State {
+        State { ledger, hooks: Hooks::default(), condition: Condition::Open }
     }
 
     #[inline]
@@ -49,28 +45,29 @@ impl State {
         }
     }
 
-    pub fn tell_ledgers_of_hooks(&mut self) {
+    pub fn tell_ledger_of_hooks(&mut self) {
         let host = Host {
             evictor: self.hooks.evictor.is_some(),
             task_spiller: self.hooks.task_spiller.is_some(),
+            loan_recaller: self.hooks.loan_recaller.is_some(),
             storage_lock: self.hooks.storage_lock.is_some(),
         };
         if self.is_open() {
-            self.ledgers.iter_mut().for_each(|ledger| ledger.set_host(host));
+            self.ledger.set_host(host);
         }
     }
 
     /// Returns the host's code that the manager had kept, to be dropped after the lock is left.
-    pub fn close(&mut self) -> (Hooks, [Vec<Arc<dyn ConsumerHooks>>; 2]) {
+    pub fn close(&mut self) -> (Hooks, Vec<Arc<dyn ConsumerHooks>>) {
         if self.is_open() {
             self.stop(Condition::Closed);
         }
-        (std::mem::take(&mut self.hooks), self.ledgers.each_mut().map(Ledger::take_hooks))
+        (std::mem::take(&mut self.hooks), self.ledger.take_hooks())
     }
 
     fn stop(&mut self, condition: Condition) {
         self.condition = condition;
-        self.ledgers.iter_mut().for_each(Ledger::stop);
+        self.ledger.stop();
     }
 }
 
@@ -92,7 +89,7 @@ pub(super) struct Locked<'a> {
 impl<'a> Locked<'a> {
     #[inline(always)]
     pub fn new(mutex: &'a Mutex<State>) -> Locked<'a> {
-        Locked { mutex, guard: Some(enter(mutex)), was_panicking: thread::panicking() }
+        Locked { mutex, guard: Some(lock_busy(mutex)), was_panicking: thread::panicking() }
     }
 
     /// Runs `code` with the lock left. Anything may have changed by the time that this returns.
@@ -100,7 +97,7 @@ impl<'a> Locked<'a> {
     pub fn unlocked<T>(&mut self, code: impl FnOnce() -> T) -> T {
         self.unlock();
         let answer = code();
-        self.guard = Some(enter(self.mutex));
+        self.guard = Some(lock_busy(self.mutex));
         answer
     }
 
@@ -112,31 +109,26 @@ impl<'a> Locked<'a> {
         if thread::panicking() && !self.was_panicking {
             guard.stop(Condition::Broken);
         }
-        if guard.ledgers.iter().any(|it| it.has_waiters_or_wakers() || it.is_sample_due()) {
+        if guard.ledger.needs_review()
+            || guard.ledger.journals().iter().any(|it| it.is_sample_due())
+        {
             return review_and_unlock(guard);
         }
         check_invariants(&guard);
     }
 }
 
-#[inline(always)]
-fn enter(mutex: &Mutex<State>) -> MutexGuard<'_, State> {
-    let mut guard = lock_busy(mutex);
-    guard.ledgers.iter_mut().for_each(Ledger::settle_border);
-    guard
-}
-
 #[cold]
 fn review_and_unlock(mut guard: MutexGuard<'_, State>) {
-    let review = |ledgers: &mut [Ledger; 2]| {
-        ledger::review(ledgers);
-        ledgers.iter_mut().for_each(Ledger::take_due_sample);
+    let review = |ledger: &mut Ledger| {
+        ledger.review();
+        Mode::ALL.into_iter().for_each(|mode| take_due_sample(ledger, mode));
     };
-    if guard.is_open() && catch_unwind(AssertUnwindSafe(|| review(&mut guard.ledgers))).is_err() {
+    if guard.is_open() && catch_unwind(AssertUnwindSafe(|| review(&mut guard.ledger))).is_err() {
         guard.stop(Condition::Broken);
     }
     check_invariants(&guard);
-    let due = guard.ledgers.each_mut().map(Ledger::take_due_wakers);
+    let due = guard.ledger.take_due_wakers();
     drop(guard);
     for waker in due.into_iter().flatten() {
         // A waker is another caller's code. Its panic must not fail this call, or lose the rest.
@@ -147,7 +139,7 @@ fn review_and_unlock(mut guard: MutexGuard<'_, State>) {
 #[inline]
 fn check_invariants(state: &State) {
     if cfg!(debug_assertions) && state.is_open() && !thread::panicking() {
-        state.ledgers.iter().for_each(Ledger::check_invariants);
+        state.ledger.check_invariants();
     }
 }
 

@@ -1,7 +1,7 @@
-//! The ledgers among threads: one lock, and everything that runs the host's code.
+//! The ledger among threads: one lock, and everything that runs the host's code.
 //!
 //! A call first tries its lease, with no lock. Otherwise it takes the manager's lock and calls one
-//! operation of a ledger. If the ledger answers that the host has to evict, spill or sleep,
+//! operation of the ledger. If the ledger answers that the host has to evict, spill or sleep,
 //! `request` leaves the lock, does that, and asks again. No rule is decided here.
 
 mod accounts;
@@ -12,10 +12,12 @@ mod process;
 mod readings;
 mod recording;
 mod request;
+mod sampling;
 mod storage;
 mod tasks;
 #[cfg(all(test, not(loom)))]
 mod tests;
+mod this_thread;
 mod trimming;
 
 use std::fmt;
@@ -70,7 +72,7 @@ impl Manager {
     /// A manager with empty pools.
     pub fn new(config: Config) -> Manager {
         let id = Id::next();
-        let state = Mutex::new(State::new(Mode::ALL.map(|mode| Ledger::new(id, mode, &config))));
+        let state = Mutex::new(State::new(Ledger::new(id, &config)));
         let manager = Manager(Arc::new_cyclic(|shared| {
             let recorder = Recorder::new(WeakManager(shared.clone()), &config);
             let process = Process::new(WeakManager(shared.clone()), &config);
@@ -100,7 +102,14 @@ impl Manager {
     /// and the largest storage request.
     pub fn set_unmanaged(&self, mode: Mode, bytes: u64) -> Result<()> {
         Error::check_limit("the unmanaged bytes", bytes, MAX_BYTES)?;
-        self.lock()?.ledger(mode).set_unmanaged(bytes);
+        self.lock()?.ledger.set_unmanaged(mode, bytes);
+        Ok(())
+    }
+
+    /// Turns lending off, or on again, in one mode. It is for a host that cannot tell whether the
+    /// mode's free bytes are truly free. Required grants still pass the shares.
+    pub fn set_lending(&self, mode: Mode, lends: bool) -> Result<()> {
+        self.lock()?.ledger.set_lending(mode, lends);
         Ok(())
     }
 
@@ -113,7 +122,7 @@ impl Manager {
     }
 
     /// Like [`Manager::close`], and returns the ends of the manager's callbacks.
-    pub(crate) fn close_for_ends(&self) -> [End; 3] {
+    pub(crate) fn close_for_ends(&self) -> [End; 4] {
         let (hooks, consumers) = self.lock_even_if_closed().close();
         let ends = hooks.ends();
         drop((hooks, consumers));

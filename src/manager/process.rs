@@ -58,7 +58,7 @@ impl Manager {
     /// While the process has a limit, the manager sets this by itself several times a second. A
     /// host that has a policy of its own sets `spark.memledger.processLimit` to 0.
     pub fn set_off_heap_ceiling(&self, ceiling: Option<u64>) -> Result<()> {
-        self.lock()?.ledger(Mode::OffHeap).set_ceiling(ceiling);
+        self.lock()?.ledger.set_ceiling(Mode::OffHeap, ceiling);
         self.trim()
     }
 
@@ -85,16 +85,15 @@ impl Manager {
         let memory = (self.config().process_limit.is_some() || reading.is_past_half_of_limit())
             .then(|| reading.memory());
         if let Ok(mut state) = self.lock() {
-            state.ledgers.iter_mut().for_each(|ledger| ledger.explain_with(memory));
-            state.ledger(Mode::OffHeap).set_ceiling(reading.ceiling());
+            state.ledger.explain_with(memory);
+            state.ledger.set_ceiling(Mode::OffHeap, reading.ceiling());
         }
         self.trim_in_background();
     }
 
     fn books(&self) -> Result<Books> {
-        let mut state = self.lock()?;
-        let ledger = state.ledger(Mode::OffHeap);
-        let (pools, counters) = (ledger.metrics(), ledger.counters());
+        let ledger = &mut self.lock()?.ledger;
+        let (pools, counters) = (ledger.metrics(Mode::OffHeap), ledger.counters(Mode::OffHeap));
         Ok(Books {
             storage: pools.storage.used,
             execution: pools.execution.used,

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::{Manager, Shared, WeakManager};
+use super::{Manager, Shared, WeakManager, sampling};
 use crate::config::Config;
 use crate::error::Result;
-use crate::ledger::{AccountId, Ledger};
+use crate::ledger::AccountId;
 use crate::mode::Mode;
 use crate::recorder::{Archive, Fault, Lately, Operator, Recording, TaskLabel};
 use crate::report::Outcome;
@@ -49,7 +49,7 @@ impl Tick for Shared {
         let Ok(mut state) = manager.lock() else {
             return manager.close_recorder();
         };
-        state.ledgers.iter_mut().for_each(|ledger| ledger.tick(number));
+        Mode::ALL.into_iter().for_each(|mode| sampling::tick(&mut state.ledger, mode, number));
         drop(state);
         if number.is_multiple_of(TICKS_FOR_PROCESS) {
             manager.record_process();
@@ -72,13 +72,13 @@ impl Manager {
     /// the other tasks of its stage.
     pub fn label_task(&self, task: i64, label: TaskLabel) -> Result<()> {
         // Both modes have the same labels, so the limit refuses the first or neither.
-        self.lock()?.ledgers.iter_mut().try_for_each(|it| it.journal().label(task, label.clone()))
+        self.lock()?.ledger.journals().into_iter().try_for_each(|it| it.label(task, label.clone()))
     }
 
     /// Says what an operator of the host's own now holds of a task's direct bytes. The recording
     /// names those bytes after the largest operator.
     pub fn note_operator(&self, mode: Mode, task: i64, operator: Operator<'_>) -> Result<()> {
-        self.lock()?.ledger(mode).journal().note_operator(task, operator);
+        self.lock()?.ledger.journal(mode).note_operator(task, operator);
         Ok(())
     }
 
@@ -87,38 +87,41 @@ impl Manager {
     ///
     /// Returns a text for the log, unless the task was killed or memory played no part.
     pub fn explain_failure(&self, task: i64, fault: Fault, error: &str) -> Result<Option<String>> {
-        let mut state = self.lock()?;
-        let [on_heap, off_heap] = state.ledgers.each_mut().map(|ledger| {
-            let direct = ledger.explain(AccountId::Direct(task));
-            ledger.journal().note_cut_short(task);
-            ledger.journal().shortfall_of(task, direct)
+        let ledger = &mut self.lock()?.ledger;
+        let [on_heap, off_heap] = Mode::ALL.map(|mode| {
+            let direct = ledger.explain(mode, AccountId::Direct(task));
+            ledger.journal(mode).note_cut_short(task);
+            ledger.journal(mode).shortfall_of(task, direct)
         });
-        let mut need = |mode| state.ledger(mode).task_figures(task).need;
+        let need = |mode| ledger.task_figures(mode, task).need;
         let on_heap_first =
             (on_heap.is_some(), need(Mode::OnHeap)) > (off_heap.is_some(), need(Mode::OffHeap));
         let (mode, why) = match fault == Fault::Heap || on_heap_first {
             true => (Mode::OnHeap, on_heap),
             false => (Mode::OffHeap, off_heap),
         };
-        let ledger = state.ledger(mode);
         let fault = match (fault, why.as_ref().map(|why| why.outcome)) {
             (Fault::Killed, _) | (_, Some(Outcome::SteppedAside)) | (Fault::Unknown, None) => {
                 return Ok(None);
             }
-            (Fault::Unknown, _) if ledger.journal().was_refused(task) => Fault::Pool,
+            (Fault::Unknown, _) if ledger.journal(mode).was_refused(task) => Fault::Pool,
             _ => fault,
         };
-        let text = ledger.journal().describe_failure(task, fault, error, why.as_ref());
+        let text = ledger.journal(mode).describe_failure(task, fault, error, why.as_ref());
         if fault != Fault::Unknown {
-            ledger.note_failure(task);
-            ledger.journal().detail_failure(task, fault, &text);
+            ledger.note_failure(mode, task);
+            ledger.journal(mode).detail_failure(task, fault, &text);
         }
         Ok(Some(text))
     }
 
     fn with_archive<T>(&self, read: impl FnOnce(&mut Archive) -> T) -> Result<T> {
         let mut archive = self.0.recorder.archive.lock();
-        let lately = Lately::take(self.lock()?.ledgers.each_mut().map(Ledger::close_journal));
+        let mut state = self.lock()?;
+        let running = Mode::ALL.map(|mode| sampling::catch_up(&mut state.ledger, mode));
+        let ([on_heap, off_heap], [running_on, running_off]) = (state.ledger.journals(), running);
+        let lately = Lately::take([(on_heap, running_on), (off_heap, running_off)]);
+        drop(state);
         let archive = archive.get_or_insert_default();
         archive.add(lately);
         Ok(read(archive))
@@ -128,7 +131,11 @@ impl Manager {
     fn close_recorder(&self) {
         self.0.recorder.subscription.lock().take();
         self.0.recorder.archive.lock().take();
-        self.lock_even_if_closed().ledgers.iter_mut().for_each(|ledger| ledger.journal().close());
+        self.lock_even_if_closed()
+            .ledger
+            .journals()
+            .into_iter()
+            .for_each(|journal| journal.close());
     }
 
     fn record_process(&self) {

@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::Manager;
 use super::hooks::{Eviction, StorageLock, TaskSpill};
 use super::lock::Locked;
+use super::this_thread::ThisThread;
 use crate::callback;
 use crate::error::{Error, Result};
 use crate::hook::Hook;
@@ -48,14 +49,13 @@ impl Progress {
 /// Call [`Request::wake_with`], sleep, call [`Request::resume`], and repeat.
 pub struct Request {
     manager: Manager,
-    mode: Mode,
     /// `None` once it is answered.
     procedure: Option<Box<dyn Procedure>>,
 }
 
 impl Request {
     /// Has `waker` called when the request is worth resuming, and returns how long to sleep at
-    /// most: zero if it is worth resuming now, [`Duration::MAX`] if it has no deadline.
+    /// most: zero if it is worth resuming now, [`Duration::MAX`] if no time limits it.
     pub fn wake_with(&mut self, waker: &Waker) -> Duration {
         let Some(procedure) = &self.procedure else {
             return Duration::ZERO;
@@ -65,9 +65,8 @@ impl Request {
         let Ok(mut state) = self.manager.lock() else {
             return Duration::ZERO;
         };
-        let ledger = state.ledger(self.mode);
-        ledger.swap_waker(procedure.waiting(), &mut waker);
-        ledger.sleep_left(procedure.waiting())
+        procedure.waiting().swap_waker(&mut state.ledger, &mut waker);
+        procedure.waiting().sleep_left(&mut state.ledger, &ThisThread)
     }
 
     /// Goes on, which may evict and spill on this thread. Returns `None` if it must wait again.
@@ -76,8 +75,8 @@ impl Request {
         let answered = || Error::InvalidArgument("the request has been answered".to_owned());
         let mut procedure = self.procedure.take().ok_or_else(answered)?;
         let mut state = self.manager.lock()?;
-        let answer = match state.ledger(self.mode).sleep_left(procedure.waiting()) {
-            Duration::ZERO => self.manager.advance(&mut state, self.mode, &mut *procedure)?,
+        let answer = match procedure.waiting().sleep_left(&mut state.ledger, &ThisThread) {
+            Duration::ZERO => self.manager.advance(&mut state, &mut *procedure)?,
             _ => None,
         };
         if answer.is_none() {
@@ -106,7 +105,7 @@ impl Drop for Request {
         if let Some(mut procedure) = self.procedure.take()
             && let Ok(mut state) = self.manager.lock()
         {
-            procedure.abandon(state.ledger(self.mode));
+            procedure.abandon(&mut state.ledger, &ThisThread);
         }
     }
 }
@@ -123,14 +122,13 @@ impl Manager {
     pub(super) fn start(
         &self,
         state: &mut Locked<'_>,
-        mode: Mode,
         mut procedure: impl Procedure + 'static,
     ) -> Result<Progress> {
-        Ok(match self.advance(state, mode, &mut procedure)? {
+        Ok(match self.advance(state, &mut procedure)? {
             Some(bytes) => Progress::Done(bytes),
             None => {
                 let procedure: Option<Box<dyn Procedure>> = Some(Box::new(procedure));
-                Progress::Pending(Request { manager: self.clone(), mode, procedure })
+                Progress::Pending(Request { manager: self.clone(), procedure })
             }
         })
     }
@@ -139,12 +137,11 @@ impl Manager {
     fn advance<P: Procedure + ?Sized>(
         &self,
         state: &mut Locked<'_>,
-        mode: Mode,
         procedure: &mut P,
     ) -> Result<Option<u64>> {
-        let answer = self.take_steps(state, mode, procedure);
+        let answer = self.take_steps(state, procedure);
         if answer.is_err() && state.is_open() {
-            procedure.abandon(state.ledger(mode));
+            procedure.abandon(&mut state.ledger, &ThisThread);
         }
         answer
     }
@@ -153,22 +150,21 @@ impl Manager {
     fn take_steps<P: Procedure + ?Sized>(
         &self,
         state: &mut Locked<'_>,
-        mode: Mode,
         procedure: &mut P,
     ) -> Result<Option<u64>> {
         loop {
             let needs_no_lock = state.hooks.storage_lock.is_none();
-            let mut step = self.evict_as_asked(state, mode, procedure, needs_no_lock)?;
+            let mut step = self.evict_as_asked(state, procedure, needs_no_lock)?;
             if let Step::LockStorage = step {
-                step = self.under_storage_lock(state, mode, procedure)?;
+                step = self.under_storage_lock(state, procedure)?;
             }
             match step {
                 Step::Done(bytes) => return Ok(Some(bytes)),
                 Step::Wait => return Ok(None),
                 Step::Spill(call) => {
-                    let (answer, freed) = self.spill(state, mode, call);
+                    let (answer, freed) = self.spill(state, procedure.waiting().mode(), call);
                     if let Err(failure) = answer {
-                        judge_failure(state, mode, procedure, failure, freed)?;
+                        judge_failure(state, procedure, failure, freed)?;
                     }
                 }
                 Step::LockStorage | Step::Evict { .. } => unreachable!("these were taken above"),
@@ -182,22 +178,22 @@ impl Manager {
     fn evict_as_asked<P: Procedure + ?Sized>(
         &self,
         state: &mut Locked<'_>,
-        mode: Mode,
         procedure: &mut P,
         storage_locked: bool,
     ) -> Result<Step> {
         loop {
-            let (block, bytes) = match procedure.next(state.ledger(mode), storage_locked)? {
-                Step::Evict { block, bytes } => (block, bytes),
-                step => return Ok(step),
-            };
+            let (block, bytes) =
+                match procedure.next(&mut state.ledger, &ThisThread, storage_locked)? {
+                    Step::Evict { block, bytes } => (block, bytes),
+                    step => return Ok(step),
+                };
             let evictor = state.hooks.evictor.clone().expect("the ledger knows of an evictor");
-            let call = Eviction { mode, block, bytes };
+            let call = Eviction { mode: procedure.waiting().mode(), block, bytes };
             let end = evictor.end();
             let evict = move || evictor.call(|evict| evict(self, call));
             if let Err(failure) = state.unlocked(|| callback::run("evictor", evict)) {
                 let freed = !state.hooks.evictor.as_ref().is_some_and(|it| it.ends_at(&end));
-                judge_failure(state, mode, procedure, failure, freed)?;
+                judge_failure(state, procedure, failure, freed)?;
             }
             state.check_open()?;
         }
@@ -209,12 +205,11 @@ impl Manager {
     fn under_storage_lock<P: Procedure + ?Sized>(
         &self,
         state: &mut Locked<'_>,
-        mode: Mode,
         procedure: &mut P,
     ) -> Result<Step> {
         let lock = state.hooks.storage_lock.clone().expect("without one, no request asks for it");
         state.unlocked(move || {
-            holding(&lock, || self.evict_as_asked(&mut self.lock()?, mode, procedure, true))
+            holding(&lock, || self.evict_as_asked(&mut self.lock()?, procedure, true))
         })
     }
 
@@ -225,14 +220,18 @@ impl Manager {
                 let spill = || hooks.clone().spill(trigger, bytes);
                 (callback::run("spill callback", spill), hooks.finish_freeing())
             }),
-            SpillCall::Task { task, bytes, timeout } => {
+            SpillCall::Task { task, bytes, timeout, is_recall } => {
+                let (name, hook) = match is_recall {
+                    true => ("loan recaller", &state.hooks.loan_recaller),
+                    false => ("task spiller", &state.hooks.task_spiller),
+                };
                 // The manager may have been closed while the storage lock was being left.
-                let Some(spiller) = state.hooks.task_spiller.clone() else {
+                let Some(spiller) = hook.clone() else {
                     return (Err(Error::Closed("manager")), false);
                 };
                 let call = TaskSpill { mode, task, bytes, timeout };
                 let spill = move || spiller.call(|spill| spill(self, call));
-                (state.unlocked(|| callback::run("task spiller", spill)), false)
+                (state.unlocked(|| callback::run(name, spill)), false)
             }
         }
     }
@@ -245,7 +244,6 @@ impl Manager {
 #[cold]
 fn judge_failure<P: Procedure + ?Sized>(
     state: &mut Locked<'_>,
-    mode: Mode,
     procedure: &P,
     failure: Error,
     owner_freed: bool,
@@ -253,7 +251,7 @@ fn judge_failure<P: Procedure + ?Sized>(
     if !state.is_open() {
         return Err(failure);
     }
-    let excused = owner_freed || procedure.has_lost_spiller(state.ledger(mode));
+    let excused = owner_freed || procedure.has_lost_spiller(&state.ledger);
     // Dropping the failure runs the host's code.
     state.unlocked(move || if excused { Ok(()) } else { Err(failure) })
 }

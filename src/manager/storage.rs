@@ -2,6 +2,7 @@
 
 use super::Manager;
 use super::request::holding;
+use super::this_thread::ThisThread;
 use crate::error::{Error, Result};
 use crate::fast_path::Key;
 use crate::ledger::StorageRequest;
@@ -43,15 +44,16 @@ impl Manager {
 
     /// Releases all storage and unroll memory, in both modes.
     pub fn release_all_storage(&self) -> Result<()> {
-        for ledger in &mut self.lock()?.ledgers {
-            ledger.release_storage(StorageKind::Unroll, u64::MAX);
+        let ledger = &mut self.lock()?.ledger;
+        for mode in Mode::ALL {
+            ledger.release_storage(StorageKind::Unroll, mode, u64::MAX, &ThisThread);
         }
         Ok(())
     }
 
     /// Keeps `kept` of `reserved` unroll bytes as storage and releases the rest, in one step.
     pub(crate) fn finish_unrolling(&self, mode: Mode, reserved: u64, kept: u64) -> Result<()> {
-        self.lock()?.ledger(mode).finish_unrolling(reserved, kept);
+        self.lock()?.ledger.finish_unrolling(mode, reserved, kept, &ThisThread);
         Ok(())
     }
 
@@ -59,13 +61,16 @@ impl Manager {
     ///
     /// It wakes no waiter and so runs none of the host's code. A store calls it under its own lock.
     pub(crate) fn eviction_progress(&self, mode: Mode) -> Option<(u64, u64)> {
-        lock_busy(&self.0.state).ledger(mode).eviction_progress()
+        lock_busy(&self.0.state).ledger.eviction_progress(mode, &ThisThread)
     }
 
     /// Records and explains the refusal of a block that its store has no record for.
     pub(crate) fn refuse_block(&self, mode: Mode, block: u64, bytes: u64) -> Error {
-        let request = StorageRequest::new(StorageKind::Block, block, bytes);
-        self.lock().map_or_else(|closed| closed, |mut state| request.refuse(state.ledger(mode)))
+        let request = StorageRequest::new(StorageKind::Block, mode, block, bytes);
+        self.lock().map_or_else(
+            |closed| closed,
+            |mut state| request.refuse(&mut state.ledger, &ThisThread),
+        )
     }
 
     /// The slow path of a storage request. It calls `asleep` with `true` before it waits for other
@@ -78,7 +83,7 @@ impl Manager {
         bytes: u64,
         asleep: Option<&dyn Fn(bool)>,
     ) -> Result<()> {
-        self.request_storage(mode, &|| StorageRequest::new(kind, block, bytes), asleep)
+        self.request_storage(mode, &|| StorageRequest::new(kind, mode, block, bytes), asleep)
     }
 
     /// Like `acquire_stored`, and calls the evictor even if no bytes are missing.
@@ -90,7 +95,7 @@ impl Manager {
         bytes: u64,
         asleep: &dyn Fn(bool),
     ) -> Result<()> {
-        let request = || StorageRequest::new(kind, block, bytes).evicting_anyway();
+        let request = || StorageRequest::new(kind, mode, block, bytes).evicting_anyway();
         self.request_storage(mode, &request, Some(asleep))
     }
 
@@ -116,14 +121,14 @@ impl Manager {
                 self.request_storage(mode, request, None)
             });
         }
-        let progress = self.start(&mut state, mode, request());
+        let progress = self.start(&mut state, request());
         drop(state);
         progress?.wait_noting(asleep.unwrap_or(&|_| {})).map(drop)
     }
 
     /// The slow path of a release of storage.
     pub(crate) fn release_stored(&self, kind: StorageKind, mode: Mode, bytes: u64) -> Result<()> {
-        let released = self.lock()?.ledger(mode).release_storage(kind, bytes);
+        let released = self.lock()?.ledger.release_storage(kind, mode, bytes, &ThisThread);
         Error::check_release(bytes, released)
     }
 }

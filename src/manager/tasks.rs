@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use super::Manager;
 use super::request::Progress;
+use super::this_thread::ThisThread;
 use crate::error::{Error, Result};
 use crate::fast_path::Key;
-use crate::ledger::{AccountId, Ending, Ledger, SpillRequest};
+use crate::ledger::{AccountId, Ending, Order, SpillRequest};
 use crate::limits::MAX_NAME_BYTES;
 use crate::mode::{Grant, Mode};
+use crate::policy::{Ask, Reach};
 use crate::report::TaskReport;
 
 impl Manager {
@@ -41,7 +43,7 @@ impl Manager {
         bytes: u64,
         timeout: Option<Duration>,
     ) -> Result<Progress> {
-        self.request(mode, AccountId::Direct(task), Grant::Partial, bytes, timeout)
+        self.request(mode, AccountId::Direct(task), Order::new(Grant::Partial, bytes, timeout))
     }
 
     /// Asks for direct bytes that the task cannot do without, as [`Grant::Required`] describes. It
@@ -53,7 +55,7 @@ impl Manager {
         bytes: u64,
         timeout: Option<Duration>,
     ) -> Result<Progress> {
-        self.request(mode, AccountId::Direct(task), Grant::Required, bytes, timeout)
+        self.request(mode, AccountId::Direct(task), Order::new(Grant::Required, bytes, timeout))
     }
 
     /// Like [`Manager::request_required`], for a page that may be short. It takes free bytes and
@@ -66,11 +68,27 @@ impl Manager {
         timeout: Option<Duration>,
     ) -> Result<Progress> {
         let (least, most) = bytes.into_inner();
-        let slack = most.checked_sub(least).ok_or_else(|| {
-            Error::InvalidArgument(format!("the least of {least} bytes is over the most of {most}"))
-        })?;
-        let account = AccountId::Direct(task);
-        self.request_with_slack(mode, account, Grant::Required, (most, slack), timeout)
+        if least > most {
+            let problem = format!("the least of {least} bytes is over the most of {most}");
+            return Err(Error::InvalidArgument(problem));
+        }
+        let ask = Ask { reach: Reach::Required, least, most };
+        self.request(mode, AccountId::Direct(task), Order { ask, timeout })
+    }
+
+    /// Asks for direct bytes for an operator that may not survive a short grant, once its task has
+    /// spilled. It gets what Spark would have granted, which may be short, whatever other tasks
+    /// have borrowed and whatever the process's ceiling. It waits for that, and borrowers that do
+    /// not give back are told to step aside.
+    pub fn request_due(
+        &self,
+        mode: Mode,
+        task: i64,
+        bytes: u64,
+        timeout: Option<Duration>,
+    ) -> Result<Progress> {
+        let ask = Ask { reach: Reach::Due, least: 0, most: bytes };
+        self.request(mode, AccountId::Direct(task), Order { ask, timeout })
     }
 
     /// Releases bytes that [`Manager::acquire_execution`] granted. Answers
@@ -89,13 +107,28 @@ impl Manager {
     /// A task that is not `restartable` borrows nothing, and is refused where another would step
     /// aside. Opening an open task again changes only that.
     pub fn open_task(&self, task: i64, restartable: bool) -> Result<()> {
-        self.lock()?.ledgers.iter_mut().for_each(|ledger| ledger.open_task(task, restartable));
+        self.lock()?.ledger.open_task(task, restartable, &ThisThread);
         Ok(())
+    }
+
+    /// Says that `task` runs the work of `earlier` again, which may have had the same id. Call it
+    /// after the task is opened, and before it asks for memory.
+    ///
+    /// A rerun borrows nothing. If `earlier` stepped aside in this manager and has ended, the rerun
+    /// keeps its age and what it is known to need.
+    pub fn mark_rerun(&self, task: i64, earlier: i64) -> Result<()> {
+        self.lock()?.ledger.mark_rerun(task, earlier)
+    }
+
+    /// Answers [`Error::StepAside`], once, if the task has been told to step aside since its last
+    /// request. Its next request would answer the same. This is cheap enough to poll.
+    pub fn check_step_aside(&self, task: i64) -> Result<()> {
+        self.lock()?.ledger.check_step_aside(task)
     }
 
     /// Gives a task a limit of its own in one mode until its end, or takes that limit away.
     pub fn set_task_limit(&self, mode: Mode, task: i64, limit: Option<u64>) -> Result<()> {
-        self.lock()?.ledger(mode).set_task_limit(task, limit);
+        self.lock()?.ledger.set_task_limit(mode, task, limit);
         Ok(())
     }
 
@@ -117,32 +150,20 @@ impl Manager {
     }
 
     fn end_task(&self, task: i64, ending: Ending) -> Result<TaskReport> {
-        let ended = self.lock()?.ledgers.each_mut().map(|ledger| ledger.end_task(task, ending));
-        let (figures, mut leaks) = (ended.each_ref().map(|it| it.figures), Vec::new());
-        ended.into_iter().for_each(|ended| ended.add_leaks_to(&mut leaks));
-        Ok(TaskReport { task, freed: figures.iter().map(|it| it.used).sum(), leaks, figures })
+        let ended = self.lock()?.ledger.end_task(task, ending);
+        Ok(ended.report(task))
     }
 
     /// Makes the task's requests, waiting or new, answer [`Error::Cancelled`] until
     /// [`Manager::release_task`]. It keeps what it holds, and may release.
     pub fn cancel_task(&self, task: i64) -> Result<()> {
-        self.stop_task(task, Ledger::cancel_task)
+        self.lock()?.ledger.cancel_task(task)
     }
 
     /// Ends the task's waits, present and future, with [`Error::Cancelled`], as
     /// killing a task does in Spark. Requests that need no wait are served until its end.
     pub fn interrupt_task(&self, task: i64) -> Result<()> {
-        self.stop_task(task, Ledger::interrupt_task)
-    }
-
-    fn stop_task(&self, task: i64, stop: fn(&mut Ledger, i64)) -> Result<()> {
-        let ledgers = &mut self.lock()?.ledgers;
-        // A task that is under way can be stopped whatever its host has left unreleased.
-        if !ledgers.iter_mut().any(|ledger| ledger.has_task(task)) {
-            ledgers.iter().try_for_each(|ledger| ledger.check_room_to_stop(task))?;
-        }
-        ledgers.iter_mut().for_each(|ledger| stop(ledger, task));
-        Ok(())
+        self.lock()?.ledger.interrupt_task(task)
     }
 
     /// Asks the task's consumers to spill, in Spark's order, until they have released `bytes` or
@@ -151,8 +172,8 @@ impl Manager {
     /// This is for a host that has consumers of its own, as Spark has, and finds them short.
     pub fn spill_task(&self, mode: Mode, task: i64, bytes: u64) -> Result<Progress> {
         let mut state = self.lock()?;
-        match SpillRequest::begin(state.ledger(mode), task, bytes) {
-            Some(request) => self.start(&mut state, mode, request),
+        match SpillRequest::begin(&mut state.ledger, mode, task, bytes) {
+            Some(request) => self.start(&mut state, request),
             None => Ok(Progress::Done(0)),
         }
     }
@@ -161,13 +182,13 @@ impl Manager {
     pub fn note_spill(&self, mode: Mode, task: i64, name: &str, bytes: u64) -> Result<()> {
         Error::check_limit("the bytes in a name", name.len() as u64, MAX_NAME_BYTES as u64)?;
         let name = name.into();
-        self.lock()?.ledger(mode).note_spill(task, name, bytes);
+        self.lock()?.ledger.note_spill(mode, task, name, bytes);
         Ok(())
     }
 
     /// Reports that the host has failed a task for lack of memory. It counts as a refusal.
     pub fn note_failure(&self, mode: Mode, task: i64) -> Result<()> {
-        self.lock()?.ledger(mode).note_failure(task);
+        self.lock()?.ledger.note_failure(mode, task);
         Ok(())
     }
 }

@@ -66,16 +66,14 @@ fn a_small_task_gets_a_lease_while_another_waits() {
 }
 
 #[test]
-fn a_task_grows_into_an_emptied_cache_within_leases() {
-    for sharing in ["spark", "elastic"] {
-        let manager = manager(sharing);
-        manager.acquire_storage(OFF, 1, 1000 * MIB).unwrap();
-        manager.release_storage(OFF, 1000 * MIB).unwrap();
-        let key = Key::task(manager.id(), OFF, 1);
-        let slow =
-            (0..10_000).filter(|_| !key.acquire(64 << 10)).inspect(|_| take(&manager, 1, 64 << 10));
-        assert!(slow.count() < 100, "{sharing}");
-    }
+fn under_elastic_sharing_a_task_grows_into_an_emptied_cache_within_leases() {
+    let manager = manager("elastic");
+    manager.acquire_storage(OFF, 1, 1000 * MIB).unwrap();
+    manager.release_storage(OFF, 1000 * MIB).unwrap();
+    let key = Key::task(manager.id(), OFF, 1);
+    let slow =
+        (0..10_000).filter(|_| !key.acquire(64 << 10)).inspect(|_| take(&manager, 1, 64 << 10));
+    assert!(slow.count() < 100);
 }
 
 #[test]

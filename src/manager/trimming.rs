@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::Manager;
+use super::this_thread::ThisThread;
 use crate::callback;
 use crate::error::Result;
 use crate::hook::{End, Hook, await_ends};
@@ -48,7 +49,7 @@ impl Schedule {
 
 impl Manager {
     pub(super) fn trim(&self) -> Result<()> {
-        let progress = self.start(&mut self.lock()?, Mode::OffHeap, TrimRequest::new())?;
+        let progress = self.start(&mut self.lock()?, TrimRequest::new())?;
         progress.wait().map(drop)
     }
 
@@ -102,16 +103,17 @@ impl Manager {
 
     /// Goes by what storage holds, because an evictor may book again what it has released.
     fn trim_helps(&self) -> Result<bool> {
-        let read = || self.lock().map(|mut state| state.ledger(Mode::OffHeap).storage_to_trim());
-        let (held, excess) = read()?;
+        let read = || self.lock().map(|mut state| state.ledger.pools(Mode::OffHeap));
+        let before = read()?;
         self.trim()?;
-        Ok(held.saturating_sub(read()?.0) >= excess.div_ceil(MOST_TRIES))
+        let freed = before.storage_used().saturating_sub(read()?.storage_used());
+        Ok(freed >= before.storage_over_ceiling().div_ceil(MOST_TRIES))
     }
 
     fn needs_trimming(&self) -> bool {
         // Without the storage lock a request changes nothing, and asks for that lock if it has work.
         self.lock().is_ok_and(|mut state| {
-            let step = TrimRequest::new().next(state.ledger(Mode::OffHeap), false);
+            let step = TrimRequest::new().next(&mut state.ledger, &ThisThread, false);
             matches!(step, Ok(Step::LockStorage))
         })
     }

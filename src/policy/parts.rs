@@ -37,12 +37,6 @@ impl Parts {
         self.most_for_one().saturating_sub(self.spillers_held)
     }
 
-    /// Whether each spiller would be granted what it holds.
-    #[inline]
-    pub fn is_plentiful(self) -> bool {
-        self.spillers_held <= self.most_for_one()
-    }
-
     /// How many more bytes a spiller that holds `held` may take under the first two rules, if
     /// `holders` spillers hold bytes.
     pub fn for_spiller(self, held: u64, holders: u64) -> u64 {
@@ -96,7 +90,7 @@ mod tests {
     #[test]
     fn one_spiller_gets_less_the_more_is_held_that_cannot_be_spilled() {
         assert_eq!([0, 200, 500].map(|others| holding(0, others).most_for_one()), [500, 300, 100]);
-        assert!(holding(300, 200).is_plentiful() && !holding(301, 200).is_plentiful());
+        assert_eq!([299, 300].map(|held| holding(held, 200).for_anyone()), [1, 0]);
     }
 
     #[test]

@@ -84,7 +84,7 @@ fn a_wait_for_another_threads_spill_ends_as_cancelled() {
 }
 
 #[test]
-fn a_wait_in_the_queue_after_a_step_aside_ends_as_cancelled() {
+fn a_wait_behind_the_reserve_after_a_step_aside_ends_as_cancelled() {
     for stop in STOPS {
         let manager = manager();
         [1, 2].into_iter().for_each(|task| _ = require(&manager, task, 600).unwrap());
@@ -93,7 +93,7 @@ fn a_wait_in_the_queue_after_a_step_aside_ends_as_cancelled() {
         manager.release_task(2).unwrap();
         first.resume().unwrap();
 
-        let mut queued = pending(&manager, 3, 10);
+        let mut queued = pending(&manager, 3, 100);
         stop(&manager, 3).unwrap();
         cancelled(queued.resume());
     }

@@ -153,12 +153,12 @@ fn a_second_evictor_is_an_error() {
 }
 
 #[test]
-fn an_evictor_that_releases_nothing_wakes_nobody() {
+fn an_evictor_that_releases_nothing_serves_nobody() {
     let manager = manager();
     manager.acquire_storage(OFF, 1, 800).unwrap();
     take(&manager, 1, 400);
     manager.set_evictor(|manager, _| Ok(manager.release_storage(OFF, 0)?)).unwrap();
     let mut waiting = pending(&manager, 2, 100);
     assert_eq!(ask(&manager, 1, 100), 0);
-    assert_eq!(waiting.wake_with(Waker::noop()), Duration::MAX);
+    assert_eq!(waiting.resume().unwrap(), None);
 }

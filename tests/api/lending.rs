@@ -68,7 +68,7 @@ fn a_borrower_is_refused_once_a_task_within_its_share_has_fallen_short() {
     take(&manager, 1, 900);
     assert_eq!(ask(&manager, 2, 200), 0);
     manager.release_execution(OFF, 1, 250).unwrap();
-    assert_eq!(ask(&manager, 1, 250), 50);
+    assert_eq!(ask(&manager, 1, 250), 0);
     take(&manager, 2, 200);
 }
 
@@ -84,15 +84,18 @@ fn nothing_is_lent_while_a_task_waits() {
 }
 
 #[test]
-fn a_younger_task_does_not_take_the_bytes_that_an_older_one_waits_for() {
-    let manager = elastic(2);
-    take(&manager, 1, 1150);
-    let mut waiting = pending(&manager, 2, 150);
-    manager.release_execution(OFF, 1, 90).unwrap();
-    let refusal = why(manager.acquire_execution(OFF, 3, 100, NO_WAIT));
-    assert_eq!(refusal.pressure.limit, Limit::OlderWaiter { kept: 139 });
-    manager.release_execution(OFF, 1, 10).unwrap();
-    assert_eq!(waiting.resume().unwrap(), Some(150));
+fn a_younger_task_takes_the_bytes_that_an_older_one_waits_for_only_if_spark_would_let_it() {
+    for required in [true, false] {
+        let manager = elastic(2);
+        take(&manager, 1, 1150);
+        let _waiting = if required { pending_required } else { pending }(&manager, 2, 150);
+        manager.release_execution(OFF, 1, 90).unwrap();
+        match manager.acquire_execution(OFF, 3, 100, NO_WAIT) {
+            Ok(granted) => assert_eq!((granted, required), (100, false)),
+            // A small task could have had 12.
+            kept => assert_eq!(why(kept).pressure.limit, Limit::OlderWaiter { kept: 128 }),
+        }
+    }
 }
 
 #[test]

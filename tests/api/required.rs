@@ -78,22 +78,12 @@ fn when_every_holder_waits_the_youngest_steps_aside() {
 }
 
 #[test]
-fn the_last_running_holder_may_also_end_or_release_on_the_fast_path() {
-    let endings: [fn(&Manager); 2] = [
-        |manager| drop(manager.release_task(3)),
-        |manager| manager.release_execution(OFF, 3, 2).unwrap(),
-    ];
-    for end in endings {
-        let manager = holding(&[500, 500, 2]);
-        let [_first, mut second] = [1, 2].map(|task| pending_required(&manager, task, 600));
-        for _ in 0..10 {
-            take(&manager, 3, 1);
-            manager.release_execution(OFF, 3, 1).unwrap();
-        }
-        assert!(!is_woken(&mut second));
-        end(&manager);
-        assert!(matches!(second.resume(), Err(Error::StepAside(_))));
-    }
+fn nobody_steps_aside_while_a_running_task_could_serve_the_oldest() {
+    let manager = holding(&[500, 500, 100]);
+    let [mut first, mut second] = [1, 2].map(|task| pending_required(&manager, task, 200));
+    assert!(!is_woken(&mut second));
+    manager.release_task(3).unwrap();
+    assert_eq!((first.resume().unwrap(), second.resume().unwrap()), (Some(200), None));
 }
 
 #[test]
@@ -214,19 +204,18 @@ fn tasks_that_wait_for_each_other_across_the_modes_are_found() {
 }
 
 #[test]
-fn a_task_that_stepped_aside_queues_until_the_older_one_has_finished() {
+fn after_a_step_aside_new_tasks_leave_the_oldest_room_to_grow() {
     let manager = holding(&[600, 600]);
     let [mut first, mut second] = [1, 2].map(|task| pending_required(&manager, task, 100));
     second.resume().unwrap_err();
     manager.release_task(2).unwrap();
     first.resume().unwrap();
 
-    let mut again = pending(&manager, 3, 10);
-    assert_eq!(ask(&manager, 4, 10), 10, "the queue only delays");
+    let mut again = pending(&manager, 3, 100);
+    assert_eq!(ask(&manager, 4, 100), 100, "the reserve only delays");
     manager.release_task(4).unwrap();
-    assert!(!is_woken(&mut again));
     manager.release_task(1).unwrap();
-    assert_eq!(again.resume().unwrap(), Some(10));
+    assert_eq!(again.resume().unwrap(), Some(100));
 }
 
 #[test]

@@ -13,6 +13,12 @@ pub(crate) enum Reclaim {
     Evict(u64),
 }
 
+impl Reclaim {
+    pub fn borrowing(bytes: u64) -> Reclaim {
+        if bytes == 0 { Reclaim::Nothing } else { Reclaim::Borrow(bytes) }
+    }
+}
+
 impl Pools {
     /// The bytes that can be granted without moving the border.
     pub fn execution_free(&self) -> u64 {
@@ -50,7 +56,29 @@ impl Pools {
         self.execution_limit().saturating_sub(self.owners_used)
     }
 
-    /// The part of that which no task holds.
+    /// What each of `tasks` active tasks is due.
+    #[inline]
+    pub fn share(&self, tasks: u64) -> u64 {
+        self.shared_by_tasks() / tasks.max(1)
+    }
+
+    /// What a task waits for: half of an equal part of the bytes that tasks hold or could take at
+    /// once. So it never waits for what no task can release.
+    pub fn floor(&self, tasks: u64) -> u64 {
+        let size = self.execution_size().min(self.usable().saturating_sub(self.storage_used));
+        (size.saturating_sub(self.owners_used) / tasks.max(1) / 2).min(self.share(tasks))
+    }
+
+    /// A task that holds less than this is small: it is in nobody's way.
+    pub fn small(&self) -> u64 {
+        self.total / 100
+    }
+
+    pub fn held_by_tasks(&self) -> u64 {
+        self.execution_used - self.owners_used
+    }
+
+    /// The part of what tasks share that none holds.
     pub fn unused_by_tasks(&self) -> u64 {
         self.execution_limit().saturating_sub(self.execution_used)
     }
@@ -59,13 +87,6 @@ impl Pools {
     pub fn most_for_one_task(&self) -> u64 {
         let most = if self.is_unified() { self.total } else { self.execution_size() };
         most.saturating_sub(self.unmanaged).saturating_sub(self.owners_used)
-    }
-
-    /// The bytes that tasks hold or could take at once. A task waits only for a part of these,
-    /// so it never waits for what no task can release.
-    pub fn held_or_free_for_tasks(&self) -> u64 {
-        let size = self.execution_size().min(self.usable().saturating_sub(self.storage_used));
-        size.saturating_sub(self.owners_used)
     }
 
     /// Spark reclaims for the whole request, even if the task's share then forbids the grant.
@@ -80,9 +101,20 @@ impl Pools {
         let wanted = self.execution_lacking(bytes).min(free.max(unclaimed));
         let for_ceiling = self.over_ceiling(bytes).min(unclaimed.saturating_sub(free));
         match wanted.saturating_sub(free).max(for_ceiling) {
-            0 if wanted == 0 => Reclaim::Nothing,
-            0 => Reclaim::Borrow(wanted),
+            0 => Reclaim::borrowing(wanted),
             evicted => Reclaim::Evict(evicted),
+        }
+    }
+
+    /// Follows `plan` as a request would, whose evictor frees `evictable` bytes at most.
+    pub fn suppose(&mut self, plan: Reclaim, others: Claims, evictable: u64) {
+        match plan {
+            Reclaim::Nothing => {}
+            Reclaim::Borrow(bytes) => self.borrow_for_execution(bytes),
+            Reclaim::Evict(bytes) => {
+                self.storage_used = self.storage_used.saturating_sub(bytes.min(evictable));
+                self.borrow_for_execution(self.storage_free(others));
+            }
         }
     }
 

@@ -113,6 +113,16 @@ impl Pools {
         Pools { ceiling: None, ..*self }
     }
 
+    /// The pools as a request sees them that the ceiling does or does not bind.
+    #[inline]
+    pub fn seen_by(&self, is_bound: bool) -> Pools {
+        if is_bound { *self } else { self.without_ceiling() }
+    }
+
+    pub fn room_under_ceiling(&self) -> u64 {
+        self.ceiling.map_or(u64::MAX, |ceiling| ceiling.saturating_sub(self.used()))
+    }
+
     /// The protected region. A ceiling shrinks it in proportion.
     pub fn region(&self) -> u64 {
         self.ceiling.map_or(self.region, |ceiling| {
@@ -144,6 +154,6 @@ impl Pools {
 
     /// `bytes`, or as many of them as the ceiling leaves room for.
     fn below_ceiling(&self, bytes: u64) -> u64 {
-        bytes.saturating_sub(self.over_ceiling(bytes))
+        bytes.min(self.room_under_ceiling())
     }
 }

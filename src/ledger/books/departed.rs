@@ -1,4 +1,4 @@
-//! The status of tasks that hold nothing and are no longer in the table.
+//! What is remembered of tasks that hold nothing and are no longer in the table.
 //!
 //! A cancel or an interrupt lasts until its task's release, so none is forgotten. But it may come
 //! after the task's end, and then no release follows. So each costs only a bit, among neighbours.
@@ -7,20 +7,31 @@
 //! only the range of their ids is kept, which is enough for a host whose ids rise: a task in that
 //! range that is still running was opened, and so is in the table.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use super::group::Status;
+use super::task::Status;
 use crate::error::{Error, Result};
 use crate::limits::{MAX_STOPPED_TASKS, REMEMBERED_TASKS};
 use crate::map::{self, Map};
+use crate::mode::PerMode;
 
 #[derive(Default)]
-pub(super) struct Departed {
+pub(crate) struct Departed {
     interrupted: IdSet,
     cancelled: IdSet,
     newly_retired: Map<i64, ()>,
     earlier_retired: Map<i64, ()>,
     long_retired: Option<RangeInclusive<i64>>,
+    /// The latest tasks that stepped aside. Ids rise, so the first is the one to forget.
+    stepped_aside: BTreeMap<i64, EarlierRun>,
+}
+
+/// What a task that stepped aside leaves to its rerun.
+#[derive(Clone, Copy)]
+pub(crate) struct EarlierRun {
+    pub age: u64,
+    pub needs: PerMode<u64>,
 }
 
 impl Departed {
@@ -39,15 +50,29 @@ impl Departed {
         }
     }
 
-    /// Fails if remembering that this running task is stopped would pass the limit.
-    pub fn check_room_to_stop(&self, task: i64) -> Result<()> {
-        let sets = [&self.interrupted, &self.cancelled];
-        if self.status(task) != Status::Running || sets.iter().any(|it| it.has_word_of(task)) {
-            return Ok(());
+    /// Cancels or interrupts a task, unless remembering that would pass the limit.
+    pub fn restrict(&mut self, task: i64, status: Status) -> Result<()> {
+        let (sets, before) = ([&self.interrupted, &self.cancelled], self.status(task));
+        if before == Status::Running && !sets.iter().any(|it| it.has_word_of(task)) {
+            let words: usize = sets.iter().map(|it| it.0.len()).sum();
+            let what = "the cancelled and interrupted tasks that were never released";
+            Error::check_limit(what, words as u64 + 1, MAX_STOPPED_TASKS as u64)?;
         }
-        let words: usize = sets.iter().map(|it| it.0.len()).sum();
-        let what = "the cancelled and interrupted tasks that were never released";
-        Error::check_limit(what, words as u64 + 1, MAX_STOPPED_TASKS as u64)
+        if before < status {
+            self.set(task, status);
+        }
+        Ok(())
+    }
+
+    pub fn keep_for_rerun(&mut self, task: i64, run: EarlierRun) {
+        if self.stepped_aside.len() == REMEMBERED_TASKS {
+            self.stepped_aside.pop_first();
+        }
+        self.stepped_aside.insert(task, run);
+    }
+
+    pub fn take_for_rerun(&mut self, task: i64) -> Option<EarlierRun> {
+        self.stepped_aside.remove(&task)
     }
 
     pub fn set(&mut self, task: i64, status: Status) {

@@ -1,13 +1,14 @@
-//! One holding of execution memory: a consumer's, an owner's, or a task's direct bytes.
+//! One holder's execution memory: a consumer's, an owner's, or a task's direct bytes.
 
 use std::sync::Arc;
 
 use crate::error::CallbackResult;
 use crate::fast_path::{Lease, Reading};
 use crate::id::Id;
+use crate::mode::Mode;
 use crate::report::{Explanation, Who};
 
-/// What the manager needs from a consumer or an owner. Both methods run with no lock held.
+/// What the manager needs from a consumer or an owner. All methods run with no lock held.
 pub(crate) trait ConsumerHooks: Send + Sync {
     fn spill(self: Arc<Self>, trigger: Option<Id>, bytes: u64) -> CallbackResult;
     /// Whether the consumer has been freed. If so, what its free releases has been released.
@@ -26,20 +27,26 @@ pub(crate) enum AccountId {
     Owner(AccountRef),
 }
 
-/// An account's place in the table. It is good until the manager's lock is left. A recall of the
-/// leases or `forget_if_idle` may end it too, if its task has no request, consumer or bytes.
+/// An account's place in its table. It is good until the manager's lock is left.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct AccountIndex(pub u32);
+pub(crate) struct AccountIndex(pub(super) u32);
 
-/// A group's place in the table. It is good for as long as that of its direct account.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct GroupIndex(pub u32);
+/// A task's place in its table, likewise.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct TaskIndex(pub(super) u32);
 
-/// A place, and the id of the account that had it. It never names a later account in that place.
+/// Where a task's holding in one mode is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct HoldingIndex {
+    pub task: TaskIndex,
+    pub mode: Mode,
+}
+
+/// A place and a serial number, which never name a later account in that place.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct AccountRef {
     pub(super) index: AccountIndex,
-    pub(super) id: Id,
+    pub(super) serial: u64,
 }
 
 /// How an account can be made to free memory.
@@ -54,59 +61,54 @@ pub(crate) enum Spills {
     WhenRefused,
 }
 
-/// What becomes of an account at its task's end.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Afterlife {
-    Closed,
-    Kept,
-    /// The task has ended, and the account has been kept. It can only release.
-    Orphaned,
-}
+/// Only `Books` changes the fields that have a getter, because it keeps sums over them.
+pub(crate) struct Account {
+    pub(super) serial: u64,
+    pub(super) at: HoldingIndex,
+    /// Its place in its holding's list.
+    pub(super) place: u32,
+    pub(super) booked: u64,
+    pub(super) peak: u64,
+    pub(super) spills: Spills,
 
-pub(super) struct Account {
-    pub id: Id,
     pub who: Who,
-    pub group: GroupIndex,
-    /// Its place in its group's list.
-    pub place: u32,
-    /// What it holds. With a lease, the top of the window.
-    booked: u64,
-    pub peak: u64,
+    /// `None` for a task's direct bytes.
+    pub id: Option<Id>,
+    pub hooks: Option<Arc<dyn ConsumerHooks>>,
     pub lease: Option<Lease>,
     pub may_lease: bool,
-    /// `None` for a task's direct bytes, which the host's task spiller frees.
-    pub hooks: Option<Arc<dyn ConsumerHooks>>,
-    pub spills: Spills,
     /// Whether it keeps what it is granted. Such an account counts as spilling when refused.
     pub makes_do: bool,
-    pub afterlife: Afterlife,
+    /// Whether its bytes go to the owners at its task's end. It can then only release.
+    pub outlives_task: bool,
     /// How many calls are making it spill. Only direct bytes can have more than one.
     pub spilling: u32,
     /// Set when this account freed nothing for a request that was made inside a callback.
     /// Requests under the same outermost callback skip it. Otherwise N callbacks that each ask for
     /// memory would try each other in every order.
     pub spilled_nothing_during: Option<Id>,
-    /// Its group's count of departures when this account was last granted nothing.
-    pub empty_handed_at: Option<u64>,
+    /// Its holding's count of departures when this account was last granted nothing.
+    pub(super) empty_handed_at: Option<u32>,
     /// Its latest request that fell short.
     pub shortfall: Option<Box<Explanation>>,
 }
 
 impl Account {
-    pub fn new(id: Id, who: Who, group: GroupIndex) -> Account {
+    pub(super) fn new(serial: u64, who: Who, at: HoldingIndex) -> Account {
         Account {
-            id,
-            who,
-            group,
+            serial,
+            at,
             place: 0,
             booked: 0,
             peak: 0,
+            spills: Spills::Never,
+            who,
+            id: None,
+            hooks: None,
             lease: None,
             may_lease: true,
-            hooks: None,
-            spills: Spills::Never,
             makes_do: false,
-            afterlife: Afterlife::Closed,
+            outlives_task: false,
             spilling: 0,
             spilled_nothing_during: None,
             empty_handed_at: None,
@@ -114,17 +116,26 @@ impl Account {
         }
     }
 
+    pub fn at(&self) -> HoldingIndex {
+        self.at
+    }
+
+    /// What it holds. With a lease, the top of the window.
     pub fn booked(&self) -> u64 {
         self.booked
     }
 
-    /// Only `Accounts::set_booked` calls this, because it keeps the sums over all accounts.
-    pub fn replace_booked(&mut self, bytes: u64) -> u64 {
-        std::mem::replace(&mut self.booked, bytes)
+    /// The most that it had held when its lease last closed.
+    pub fn peak(&self) -> u64 {
+        self.peak
+    }
+
+    pub fn spills(&self) -> Spills {
+        self.spills
     }
 
     pub fn is_direct(&self) -> bool {
-        matches!(self.who, Who::Task { .. })
+        self.id.is_none()
     }
 
     pub fn has_spill_callback(&self) -> bool {
@@ -133,10 +144,7 @@ impl Account {
 
     /// What it truly holds at this instant, and its peak. An open lease stays open.
     pub fn read(&self) -> Reading {
-        let leased = self.lease.map(Lease::peek);
-        Reading {
-            held: leased.map_or(self.booked, |reading| reading.held),
-            peak: leased.map_or(0, |reading| reading.peak).max(self.peak),
-        }
+        let reading = self.lease.map_or(Reading::of(self.booked), Lease::peek);
+        Reading { peak: reading.peak.max(self.peak), ..reading }
     }
 }

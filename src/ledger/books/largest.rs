@@ -19,21 +19,17 @@ pub(super) struct Largest {
     candidates: Vec<(u64, AccountIndex)>,
     /// `u64::MAX` while the candidates are out of date, which makes growth cost one comparison.
     threshold: u64,
-    /// The account whose explanation got the last list, with its booking and peak then. Set only
-    /// while no other account has changed.
-    listed_for: Option<(AccountIndex, u64, u64)>,
 }
 
 impl Default for Largest {
     fn default() -> Largest {
-        Largest { candidates: Vec::new(), threshold: u64::MAX, listed_for: None }
+        Largest { candidates: Vec::new(), threshold: u64::MAX }
     }
 }
 
 impl Largest {
     #[inline]
     pub fn note_change(&mut self, index: AccountIndex, booked: u64) {
-        self.listed_for = self.listed_for.filter(|(listed, ..)| *listed == index);
         if booked > self.threshold && self.candidates.iter().all(|(_, it)| *it != index) {
             self.candidates.push((booked, index));
             if self.candidates.len() > MOST_CANDIDATES {
@@ -41,19 +37,6 @@ impl Largest {
                 self.threshold = u64::MAX;
             }
         }
-    }
-
-    /// Whether the list in this account's explanation is still right, as it is for a task that
-    /// returns to its share again and again. If not, the caller must rewrite that list.
-    #[inline]
-    pub fn is_listed_for(&mut self, index: AccountIndex, account: &Account) -> bool {
-        let now = Some((index, account.booked(), account.peak));
-        std::mem::replace(&mut self.listed_for, now) == now
-    }
-
-    /// Notes that an account's name or traits have changed.
-    pub fn note_other_change(&mut self) {
-        self.listed_for = None;
     }
 
     pub fn forget(&mut self, index: AccountIndex) {
@@ -69,7 +52,7 @@ impl Largest {
         holders: &mut Holders,
     ) {
         for (booked, index) in &mut self.candidates {
-            *booked = account(*index).booked();
+            *booked = account(*index).booked;
         }
         if !self.candidates.is_sorted_by_key(|(booked, _)| Reverse(*booked)) {
             self.candidates.sort_by_key(|(booked, _)| Reverse(*booked));

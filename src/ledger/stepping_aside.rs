@@ -1,0 +1,250 @@
+//! Who gives way when waiting alone will not serve a request.
+//!
+//! **At once,** if the running tasks could not serve the oldest request that insists even by
+//! ending. The mildest remedy is tried first:
+//!
+//! 1. A holder whose request fits the free bytes takes them, although they were kept for an older
+//!    one. It may finish, and then releases more than it took.
+//! 2. A holder that waits for its floor is granted short instead, which makes it spill.
+//! 3. Younger holders step aside, the youngest first, and only those whose bytes are needed.
+//! 4. If none can start again, a task past its share gives way, even the oldest: Spark would have
+//!    failed that one, and served the others. Failing that, the youngest is refused.
+//!
+//! Example: three tasks hold 400 each of 1200 bytes, and each requires 100 more. The youngest is
+//! told to step aside. Once it has freed its 400, the other two are served.
+//!
+//! **After a while,** a waiter makes running tasks step aside too. See `make_way_for`.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use super::Ledger;
+use super::books::{Aside, HoldingIndex, TaskIndex};
+use super::caller::Time;
+use super::queue::{Ticket, Verdict, Wish};
+use crate::mode::{Mode, PerMode};
+use crate::policy::{Claims, Kept, bounds, needed};
+
+/// A request that only other tasks can serve.
+#[derive(Clone, Copy)]
+struct Sleeper {
+    ticket: Ticket,
+    at: HoldingIndex,
+    wish: Wish,
+    /// What other tasks must release for it, were no bytes kept for older ones.
+    lacks: u64,
+}
+
+/// A request that is about to sleep again.
+pub(super) struct Plea {
+    pub at: HoldingIndex,
+    pub lacks: u64,
+    /// Whether its task may fail without the bytes, and whether they are within its share.
+    pub insists: bool,
+    pub is_within_share: bool,
+    pub since: Time,
+    pub waited: Duration,
+    pub has_timed_out: bool,
+}
+
+impl Ledger {
+    /// Applies one remedy, if one is called for. Returns whether it did.
+    pub(super) fn end_deadlock(&mut self) -> bool {
+        if self.queues.iter().all(|queue| queue.insisting().next().is_none()) {
+            return false;
+        }
+        let sleepers = self.sleepers();
+        let running = self.held_beside(&sleepers);
+        let oldest = Mode::ALL.map(|mode| {
+            let (oldest, ..) = self.queues[mode].insisting().next()?;
+            let sleeper = sleepers.iter().find(|it| it.at.mode == mode && it.ticket == oldest);
+            sleeper.copied().filter(|it| it.lacks > running[mode])
+        });
+        let mut stuck: Vec<_> = oldest.into_iter().flatten().collect();
+        stuck.sort_by_key(|it| it.ticket.age);
+        for sleeper in &stuck {
+            self.close_leases(sleeper.at.mode);
+            self.leases[sleeper.at.mode].set_margin(None);
+        }
+        !stuck.is_empty()
+            && !self.is_any_callback_awake()
+            && stuck
+                .iter()
+                .any(|it| self.let_one_go_ahead(it, &sleepers) || self.give_way(it, &sleepers))
+    }
+
+    /// The requests of the tasks that will release nothing until one of them is served, oldest first.
+    fn sleepers(&self) -> Vec<Sleeper> {
+        let (mut sleepers, mut awake) = (Vec::new(), Vec::new());
+        for mode in Mode::ALL {
+            let pools = self.books[mode].pools.without_ceiling();
+            for (ticket, waiter, wish) in self.queues[mode].wishes() {
+                let claims = self.callbacks[mode].claims_against(waiter.thread);
+                let view = self.sleepers_view(wish, claims, Kept::default());
+                let is_asleep =
+                    waiter.verdict.is_none() && view.is_some_and(|it| it.hoped_for == 0);
+                let Some(task) = self.books.follow_task(waiter.task).filter(|_| is_asleep) else {
+                    awake.push(ticket.age);
+                    continue;
+                };
+                let free =
+                    pools.free(claims) + self.evictable_for(wish, mode).min(pools.evictable(true));
+                let lacks = wish.awaited.saturating_add(pools.overdraft()).saturating_sub(free);
+                sleepers.push(Sleeper {
+                    ticket,
+                    at: HoldingIndex { task, mode },
+                    wish: *wish,
+                    lacks,
+                });
+            }
+        }
+        sleepers.retain(|it| !awake.contains(&it.ticket.age));
+        sleepers.sort_by_key(|it| it.ticket.age);
+        sleepers
+    }
+
+    /// What the tasks hold that have none of these requests. Leases overstate it by just as much
+    /// as they overstate what a sleeper lacks.
+    fn held_beside(&self, sleepers: &[Sleeper]) -> PerMode<u64> {
+        PerMode::new(|mode| {
+            let tasks = sleepers.chunk_by(|one, next| one.at.task == next.at.task);
+            let asleep: u64 = tasks.map(|it| self.held(it[0].at.task, mode)).sum();
+            self.books[mode].pools.held_by_tasks() - asleep
+        })
+    }
+
+    fn held(&self, task: TaskIndex, mode: Mode) -> u64 {
+        self.books[HoldingIndex { task, mode }].booked()
+    }
+
+    /// A callback may yet release something, unless it sleeps in a request of its own.
+    fn is_any_callback_awake(&self) -> bool {
+        let is_asleep = |thread| {
+            let mut waiters = self.queues.iter().flat_map(|queue| queue.wishes());
+            waiters.any(|(_, it, _)| it.thread == Some(thread) && it.verdict.is_none())
+        };
+        !self.callbacks.iter().flat_map(|it| it.threads()).all(is_asleep)
+    }
+
+    fn let_one_go_ahead(&mut self, stuck: &Sleeper, sleepers: &[Sleeper]) -> bool {
+        let holders = sleepers.iter().filter(|it| self.held(it.at.task, stuck.at.mode) > 0);
+        for Sleeper { ticket, at, mut wish, .. } in holders.copied().collect::<Vec<_>>() {
+            self.close_leases(at.mode);
+            wish.standing.goes_ahead = true;
+            let view = self.sleepers_view(&wish, Claims::default(), Kept::default());
+            let view = view.map(|it| it.reclaimed(&wish.ask, self.evictable_for(&wish, at.mode)));
+            if view.is_some_and(|view| !bounds(&view, &wish.ask).waits()) {
+                self.queues[at.mode].wake(ticket, Verdict::GoAhead);
+                return true;
+            }
+        }
+        false
+    }
+
+    fn give_way(&mut self, stuck: &Sleeper, sleepers: &[Sleeper]) -> bool {
+        // A sleeper that the running tasks can serve will run, and release, in its turn.
+        let (mut left, mode) = (sleepers.to_vec(), stuck.at.mode);
+        let coming = loop {
+            let coming = self.held_beside(&left);
+            match left.iter().find(|it| it.lacks <= coming[it.at.mode]).map(|it| it.at.task) {
+                Some(task) if task == stuck.at.task => return false,
+                Some(task) => left.retain(|it| it.at.task != task),
+                None => break coming[mode],
+            }
+        };
+        left.retain(|it| it.at.task != stuck.at.task && self.held(it.at.task, mode) > 0);
+        if let Some(makes_do) = left.iter().rfind(|it| !it.wish.insists()) {
+            self.queues[makes_do.at.mode].wake(makes_do.ticket, Verdict::GiveUp);
+            return true;
+        }
+
+        let is_restartable = |it: &Sleeper| self.books[it.at.task].restartable;
+        let younger = left.iter().rev().filter(|it| it.ticket.age > stuck.ticket.age);
+        let holding = |it: &Sleeper| (it.at.task, self.held(it.at.task, mode));
+        let mut holders: Vec<_> = younger.filter(|it| is_restartable(it)).map(holding).collect();
+        holders.dedup();
+        let past_share = |it: &Sleeper| self.books.past_share(it.at) > 0;
+        let outgrows_share =
+            |it: &Sleeper| it.wish.held.saturating_add(it.wish.awaited) > self.books.share(it.at);
+        let others = left.iter().filter(|it| !is_restartable(it));
+        let blame = |it: &&Sleeper| (past_share(it), outgrows_share(it), it.ticket.age);
+
+        let aside = match (holders.first(), others.max_by_key(blame)) {
+            (Some(&(youngest, _)), _) => {
+                needed(&holders, stuck.lacks - coming).unwrap_or_else(|| vec![youngest])
+            }
+            (None, None) => return false,
+            (None, Some(_)) if past_share(stuck) && is_restartable(stuck) => vec![stuck.at.task],
+            (None, Some(other)) => {
+                let refused =
+                    if past_share(stuck) && !outgrows_share(other) { stuck } else { other };
+                self.books[refused.at].figures.could_not_step_aside = true;
+                self.queues[refused.at.mode].wake(refused.ticket, Verdict::GiveUp);
+                return true;
+            }
+        };
+        aside.into_iter().for_each(|task| self.tell_to_step_aside(HoldingIndex { task, mode }));
+        true
+    }
+
+    /// Makes tasks step aside for a request that has waited as long as they had run, if their bytes
+    /// would serve it. Returns whether it did.
+    ///
+    /// Borrowers go first, for a request within its share. Younger tasks follow, for one that
+    /// insists. When that has timed out, older ones go too, since they may be waiting for it outside
+    /// the ledger. The oldest holder is spared, so that one task always finishes.
+    pub(super) fn make_way_for(&mut self, plea: &Plea) -> bool {
+        let (books, patience, mode) = (&self.books, self.settings.patience, plea.at.mode);
+        if plea.waited < patience.before_restart(Duration::ZERO) {
+            return false;
+        }
+        let holders = || books.active(mode).filter(|at| books[*at].booked() > 0);
+        let leaving = holders().filter(|at| books[at.task].aside != Aside::No);
+        let lacks = plea.lacks.saturating_sub(leaving.map(|at| books[at].booked()).sum());
+        let (age, oldest) = (books[plea.at.task].age, holders().map(|at| books[at.task].age).min());
+        let is_borrower = |at: HoldingIndex| {
+            let loan = books[at].loan;
+            plea.is_within_share && loan.taken && !loan.required && books.past_share(at) > 0
+        };
+        let may_go = |at: &HoldingIndex| {
+            let task = &books[at.task];
+            let is_outranked = task.age > age || (plea.has_timed_out && Some(task.age) != oldest);
+            let is_able = *at != plea.at && task.restartable && task.aside == Aside::No;
+            is_able && (is_borrower(*at) || (plea.insists && is_outranked))
+        };
+        let mut able: Vec<_> =
+            holders().filter(may_go).map(|at| (at, books[at].booked())).collect();
+        able.sort_by_key(|(at, _)| Reverse((is_borrower(*at), books[at.task].age)));
+
+        let has_had_its_time = |at: &HoldingIndex| {
+            plea.waited >= patience.before_restart(plea.since.saturating_sub(books[at.task].began))
+        };
+        let chosen = needed(&able, lacks).filter(|it| lacks > 0 && it.iter().all(has_had_its_time));
+        chosen.iter().flatten().for_each(|at| self.tell_to_step_aside(*at));
+        chosen.is_some()
+    }
+
+    /// Its host hears of that from a request of the task, waiting or new, or from `check_step_aside`.
+    fn tell_to_step_aside(&mut self, at: HoldingIndex) {
+        self.books[at.task].aside = Aside::Told(at.mode);
+        self.needs[at.mode].note_step_aside(&self.books);
+        self.close_all_leases();
+        self.wake_task(at.task);
+    }
+
+    pub(super) fn wake_task(&mut self, task: TaskIndex) {
+        if self.books[task].has_requests() {
+            let age = self.books[task].age;
+            self.queues.each_mut().into_iter().for_each(|queue| queue.wake_task(age));
+        }
+    }
+
+    /// Whether the task is to step aside now. An order lapses once nobody waits for its bytes.
+    pub(super) fn hears_of_step_aside(&mut self, task: TaskIndex) -> bool {
+        if let Aside::Told(mode) = self.books[task].aside {
+            let is_wanted = self.held(task, mode) > 0 && self.queues[mode].has_wishes();
+            self.books[task].aside = if is_wanted { Aside::Heard } else { Aside::No };
+        }
+        self.books[task].aside == Aside::Heard
+    }
+}
