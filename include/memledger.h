@@ -416,6 +416,19 @@ typedef struct mm_api {
                              const char *description);
   mm_status (*mm_process_figure)(mm_handle mm, const char *name, int64_t *value);
   mm_status (*mm_free_and_wait)(mm_handle owner);
+  mm_status (*mm_check_step_aside)(mm_handle mm, int64_t task);
+  mm_status (*mm_mark_rerun)(mm_handle mm, int64_t task, int64_t earlier);
+  mm_status (*mm_set_lending)(mm_handle mm, mm_mode mode, int32_t lends);
+  mm_status (*mm_acquire_due)(mm_handle mm,
+                              mm_mode mode,
+                              int64_t task,
+                              int64_t bytes,
+                              int64_t timeout_ms,
+                              int64_t *granted);
+  mm_status (*mm_set_loan_recaller)(mm_handle mm,
+                                    mm_task_spill_fn recall,
+                                    void *user_data,
+                                    mm_drop_fn drop);
 } mm_api;
 
 /**
@@ -450,8 +463,8 @@ typedef struct mm_api {
 #define MM_OVER_RELEASED 4
 
 /**
- * Every task that holds memory waits in a required request, and this one is the youngest. It must
- * free everything and start again, so that an older one can finish.
+ * The task holds memory that an older one cannot do without. It must free everything and start
+ * again, so that the older one can finish.
  */
 #define MM_STEP_ASIDE 5
 
@@ -770,7 +783,21 @@ mm_status mm_acquire_required(mm_handle mm,
                               int64_t timeout_ms);
 
 /**
- * Releases bytes that mm_acquire_execution or mm_acquire_required granted.
+ * Books what Spark would have granted of `bytes`, whatever the loans and the process's ceiling, and
+ * waits for that. It is for an operator that may not survive a short grant, once its task has
+ * spilled. `timeout_ms` and `*granted` are as in mm_acquire_execution: the grant may be short, even 0.
+ *
+ * With MM_TIMED_OUT, MM_CANCELLED or MM_STEP_ASIDE nothing new is held.
+ */
+mm_status mm_acquire_due(mm_handle mm,
+                         mm_mode mode,
+                         int64_t task,
+                         int64_t bytes,
+                         int64_t timeout_ms,
+                         int64_t *granted);
+
+/**
+ * Releases bytes that mm_acquire_execution, mm_acquire_required or mm_acquire_due granted.
  * Answers MM_OVER_RELEASED if the task held fewer.
  */
 mm_status mm_release_execution(mm_handle mm, mm_mode mode, int64_t task, int64_t bytes);
@@ -829,6 +856,16 @@ mm_status mm_set_task_spiller(mm_handle mm,
                               mm_drop_fn drop);
 
 /**
+ * Sets the callback that makes the host release direct bytes that `task` has borrowed under
+ * elastic sharing. It runs on the thread of another task's request, which its failure fails. It may
+ * free nothing, and may be called again later. A second one is an error. `user_data` may be NULL.
+ */
+mm_status mm_set_loan_recaller(mm_handle mm,
+                               mm_task_spill_fn recall,
+                               void *user_data,
+                               mm_drop_fn drop);
+
+/**
  * Sets a re-entrant lock of the host's under which free storage bytes stay free: storage is
  * acquired, evicted and lent to execution only under it, and nobody waits for memory under it.
  * Set it before other threads use the manager. A second one is an error. `user_data` may be NULL.
@@ -844,6 +881,12 @@ mm_status mm_set_storage_lock(mm_handle mm,
  * the largest storage request.
  */
 mm_status mm_set_unmanaged(mm_handle mm, mm_mode mode, int64_t bytes);
+
+/**
+ * Turns lending off in one mode if `lends` is 0, and otherwise on. Under elastic sharing it is on
+ * at first. Required grants are not affected.
+ */
+mm_status mm_set_lending(mm_handle mm, mm_mode mode, int32_t lends);
 
 /**
  * Writes to `*bytes` the execution memory that `task` and its consumers hold in both modes: 0 for
@@ -1132,6 +1175,22 @@ mm_status mm_store_free(mm_handle store);
  * mm_task_figures until its end. If `restartable` is 0, it is refused instead of stepping aside.
  */
 mm_status mm_open_task(mm_handle mm, int64_t task, int32_t restartable);
+
+/**
+ * Says that `task` runs again the work of `earlier`, which may be the same id. A rerun borrows
+ * nothing. If `earlier` stepped aside in this manager and has ended, the rerun keeps its age and
+ * its known need.
+ *
+ * Answers MM_INVALID_ARGUMENT unless `task` is open, and has not yet held or asked for anything.
+ */
+mm_status mm_mark_rerun(mm_handle mm, int64_t task, int64_t earlier);
+
+/**
+ * Answers MM_STEP_ASIDE, as the task's next request would, if it was told to step aside while none
+ * of its requests waited. That is answered once, and counts as the step aside; mm_last_error says
+ * why. Otherwise it answers MM_OK, also for an unknown task. It is cheap enough to poll.
+ */
+mm_status mm_check_step_aside(mm_handle mm, int64_t task);
 
 /**
  * Ends a task in both modes and writes the bytes that it still held to `*freed`. Its waiting

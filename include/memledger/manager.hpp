@@ -45,11 +45,13 @@ public:
 
   /// `spill(ManagerRef, Mode, int64_t task, int64_t bytes)` may run on several threads at once.
   template <class Spill> void set_task_spiller(Spill spill) const {
-    detail::install(
-        [self = *this, spill = std::move(spill)](mm_mode mode, int64_t task, int64_t bytes) mutable {
-          spill(self, Mode{mode}, task, bytes);
-        },
-        [&](auto... callback) { return mm_set_task_spiller(handle_, callback...); });
+    install_task_spill(mm_set_task_spiller, std::move(spill));
+  }
+
+  /// `recall` is called as a task spiller is, but on the thread of another task's request, to
+  /// release direct bytes that `task` has borrowed. It may free nothing.
+  template <class Recall> void set_loan_recaller(Recall recall) const {
+    install_task_spill(mm_set_loan_recaller, std::move(recall));
   }
 
   /// `lock` is re-entrant, as std::recursive_mutex is, and must not throw.
@@ -66,6 +68,11 @@ public:
 
   void set_unmanaged(Mode mode, int64_t bytes) const {
     detail::check(mm_set_unmanaged(handle_, detail::c(mode), bytes));
+  }
+
+  /// Under elastic sharing lending is on at first. Required grants are not affected.
+  void set_lending(Mode mode, bool lends) const {
+    detail::check(mm_set_lending(handle_, detail::c(mode), lends));
   }
 
   /// False if there is no room; explain_storage says why.
@@ -86,6 +93,14 @@ public:
   /// All of it, for a task that fails without it. Throws Refused, TimedOut or StepAside.
   void acquire_required(Mode mode, int64_t task, int64_t bytes, Timeout timeout = {}) const {
     detail::check(mm_acquire_required(handle_, detail::c(mode), task, bytes, detail::c(timeout)));
+  }
+
+  /// What Spark would have granted, which may be fewer, for an operator that may not survive a
+  /// short grant. Throws TimedOut, Cancelled or StepAside.
+  [[nodiscard]] int64_t acquire_due(Mode mode, int64_t task, int64_t bytes,
+                                    Timeout timeout = {}) const {
+    return detail::get<int64_t>(mm_acquire_due, handle_, detail::c(mode), task, bytes,
+                                detail::c(timeout));
   }
 
   /// Each release answers false if less was held.
@@ -117,6 +132,12 @@ public:
   void open_task(int64_t task, bool restartable) const {
     detail::check(mm_open_task(handle_, task, restartable));
   }
+  /// `task` is open, has asked for nothing yet, and runs again the work of `earlier`.
+  void mark_rerun(int64_t task, int64_t earlier) const {
+    detail::check(mm_mark_rerun(handle_, task, earlier));
+  }
+  /// Throws StepAside, once, if the task was told to step aside while none of its requests waited.
+  void check_step_aside(int64_t task) const { detail::check(mm_check_step_aside(handle_, task)); }
   void label_task(int64_t task, int32_t stage, int32_t partition, int32_t partitions,
                   const std::string &description = "") const {
     detail::check(mm_label_task(handle_, task, stage, partition, partitions, detail::c(description)));
@@ -197,6 +218,15 @@ public:
   }
   std::string waiters(Mode mode) const { return detail::text(mm_waiters, handle_, detail::c(mode)); }
   std::string holders(Mode mode) const { return detail::text(mm_holders, handle_, detail::c(mode)); }
+
+private:
+  template <class Set, class Spill> void install_task_spill(Set set, Spill spill) const {
+    detail::install(
+        [self = *this, spill = std::move(spill)](mm_mode mode, int64_t task, int64_t bytes) mutable {
+          spill(self, Mode{mode}, task, bytes);
+        },
+        [&](auto... callback) { return set(handle_, callback...); });
+  }
 };
 
 /// Its destructor waits for its callbacks, as mm_free_and_wait does.

@@ -16,10 +16,10 @@ pub(super) fn add_manager(config: Config) -> Result<u64> {
 }
 
 /// This and the other frees return the ends of the object's callbacks.
-pub(super) fn free_manager(handle: u64) -> Result<[End; 3]> {
+pub(super) fn free_manager(handle: u64) -> Result<Vec<End>> {
     let manager = handles::remove::<Manager>(handle)?;
     hosted::remove(handle);
-    Ok(manager.close_for_ends())
+    Ok(manager.close_for_ends().to_vec())
 }
 
 pub(super) fn add_consumer(consumer: Consumer) -> Result<u64> {

@@ -12,6 +12,7 @@ mod process;
 mod readings;
 mod recording;
 mod request;
+mod standins;
 mod storage;
 mod tasks;
 #[cfg(all(test, not(loom)))]

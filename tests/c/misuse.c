@@ -73,6 +73,11 @@ static void is_no_manager(mm_handle h, const char *cause) {
   BAD(mm_owner_new(h, MM_OFF_HEAP, "", &out));
   BAD(mm_store_new(h, see_block, &unused, count_drop, &out));
   BAD(mm_acquire_required(h, MM_OFF_HEAP, 1, 1, 0));
+  BAD(mm_acquire_due(h, MM_OFF_HEAP, 1, 1, 0, &n));
+  BAD(mm_set_loan_recaller(h, spill_task, &unused, count_drop));
+  BAD(mm_set_lending(h, MM_OFF_HEAP, 0));
+  BAD(mm_mark_rerun(h, 1, 1));
+  BAD(mm_check_step_aside(h, 1));
   BAD(mm_set_task_limit(h, MM_OFF_HEAP, 1, 1));
   BAD(mm_task_figures(h, MM_OFF_HEAP, 1, &stats));
   BAD(mm_note_spill(h, MM_OFF_HEAP, 1, "", 1));
@@ -155,9 +160,11 @@ static void a_null_pointer_is_an_error(void) {
   INVALID(mm_new("", 0, 1, NULL));
   INVALID(mm_set_evictor(mm, NULL, &unused, count_drop));
   INVALID(mm_set_task_spiller(mm, NULL, &unused, count_drop));
+  INVALID(mm_set_loan_recaller(mm, NULL, &unused, count_drop));
   INVALID(mm_set_storage_lock(mm, NULL, unlock, &unused, count_drop));
   INVALID(mm_set_storage_lock(mm, lock, NULL, &unused, count_drop));
   INVALID(mm_acquire_execution(mm, MM_OFF_HEAP, 1, 1, 0, NULL));
+  INVALID(mm_acquire_due(mm, MM_OFF_HEAP, 1, 1, 0, NULL));
   INVALID(mm_release_task(mm, 1, NULL));
   INVALID(mm_end_task(mm, 1, NULL, &text));
   INVALID(mm_end_task(mm, 1, &n, NULL));
@@ -229,6 +236,8 @@ static void an_unknown_mode_pool_grant_trait_or_format_is_an_error(void) {
     INVALID(mm_holders(mm, x, &text));
     INVALID(mm_consumer_new(mm, x, 1, "", spill, &unused, count_drop, &out));
     INVALID(mm_acquire_required(mm, x, 1, 1, 0));
+    INVALID(mm_acquire_due(mm, x, 1, 1, 0, &n));
+    INVALID(mm_set_lending(mm, x, 0));
     INVALID(mm_set_task_limit(mm, x, 1, 1));
     INVALID(mm_task_figures(mm, x, 1, &stats));
     INVALID(mm_note_spill(mm, x, 1, "", 1));
@@ -271,12 +280,14 @@ static void a_negative_size_or_timeout_is_an_error(void) {
     INVALID(mm_unroll_reserve(unroll, x));
     INVALID(mm_unroll_finish_object(unroll, &unused, x, count_drop));
     INVALID(mm_acquire_required(mm, MM_OFF_HEAP, 1, x, 0));
+    INVALID(mm_acquire_due(mm, MM_OFF_HEAP, 1, x, 0, &n));
     INVALID(mm_set_task_limit(mm, MM_OFF_HEAP, 1, x));
     INVALID(mm_note_spill(mm, MM_OFF_HEAP, 1, "", x));
     cause = "timeout";
     INVALID(mm_acquire_execution(mm, MM_OFF_HEAP, 1, 1, x, &n));
     INVALID(mm_consumer_acquire(consumer, 1, MM_WHOLE, x, &n));
     INVALID(mm_acquire_required(mm, MM_OFF_HEAP, 1, 1, x));
+    INVALID(mm_acquire_due(mm, MM_OFF_HEAP, 1, 1, x, &n));
     INVALID(mm_page_new(consumer, 1, x, &memory, &out));
   }
   check_unchanged_and_free_all();

@@ -23,7 +23,7 @@ pub extern "C" fn mm_free_and_wait(owner: mm_handle) -> mm_status {
             vec![objects::free_store(owner)?]
         } else {
             hosted::refuse_guest(owner, "free it")?;
-            objects::free_manager(owner)?.to_vec()
+            objects::free_manager(owner)?
         };
         await_ends(&ends, Duration::MAX);
         Ok(())

@@ -76,7 +76,30 @@ pub extern "C" fn mm_acquire_required(
     })
 }
 
-/// Releases bytes that mm_acquire_execution or mm_acquire_required granted.
+/// Books what Spark would have granted of `bytes`, whatever the loans and the process's ceiling, and
+/// waits for that. It is for an operator that may not survive a short grant, once its task has
+/// spilled. `timeout_ms` and `*granted` are as in mm_acquire_execution: the grant may be short, even 0.
+///
+/// With MM_TIMED_OUT, MM_CANCELLED or MM_STEP_ASIDE nothing new is held.
+#[cfg_attr(feature = "exports", unsafe(no_mangle))]
+pub extern "C" fn mm_acquire_due(
+    mm: mm_handle,
+    mode: mm_mode,
+    task: i64,
+    bytes: i64,
+    timeout_ms: i64,
+    granted: Option<&mut MaybeUninit<i64>>,
+) -> mm_status {
+    guard(|| {
+        let (granted, manager) = (zeroed("granted", granted)?, manager(mm)?);
+        let (mode, bytes) = (convert::mode(mode)?, convert::size("bytes", bytes)?);
+        *granted =
+            signed(manager.request_due(mode, task, bytes, convert::timeout(timeout_ms)?)?.wait()?);
+        Ok(())
+    })
+}
+
+/// Releases bytes that mm_acquire_execution, mm_acquire_required or mm_acquire_due granted.
 /// Answers MM_OVER_RELEASED if the task held fewer.
 #[cfg_attr(feature = "exports", unsafe(no_mangle))]
 pub extern "C" fn mm_release_execution(

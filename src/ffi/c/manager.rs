@@ -10,7 +10,7 @@ use super::types::*;
 use crate::ffi::convert::{self, signed};
 use crate::ffi::hosted;
 use crate::ffi::objects::{self, manager};
-use crate::{CallbackResult, Config, StorageLock};
+use crate::{CallbackResult, Config, Manager, StorageLock, TaskSpill};
 
 /// Creates a manager and writes its handle to `*out`. Free it with mm_free.
 ///
@@ -84,14 +84,35 @@ pub unsafe extern "C" fn mm_set_task_spiller(
 ) -> mm_status {
     guard(|| {
         let (manager, spill) = (manager(mm)?, required("spill", spill)?);
-        UserData::adopt(user_data, drop, |data| {
-            manager.set_task_spiller(move |_, call| {
-                let (mode, bytes) = (call.mode as mm_mode, signed(call.bytes));
-                // SAFETY: the host gave the function for use with this pointer.
-                check_callback(|| unsafe { spill(data.pointer(), mode, call.task, bytes) })
-            })
-        })
+        UserData::adopt(user_data, drop, |data| manager.set_task_spiller(task_spill(spill, data)))
     })
+}
+
+/// Sets the callback that makes the host release direct bytes that `task` has borrowed under
+/// elastic sharing. It runs on the thread of another task's request, which its failure fails. It may
+/// free nothing, and may be called again later. A second one is an error. `user_data` may be NULL.
+#[cfg_attr(feature = "exports", unsafe(no_mangle))]
+pub unsafe extern "C" fn mm_set_loan_recaller(
+    mm: mm_handle,
+    recall: mm_task_spill_fn,
+    user_data: *mut c_void,
+    drop: mm_drop_fn,
+) -> mm_status {
+    guard(|| {
+        let (manager, recall) = (manager(mm)?, required("recall", recall)?);
+        UserData::adopt(user_data, drop, |data| manager.set_loan_recaller(task_spill(recall, data)))
+    })
+}
+
+fn task_spill(
+    spill: unsafe extern "C" fn(*mut c_void, mm_mode, i64, i64) -> mm_status,
+    data: Arc<UserData>,
+) -> impl Fn(&Manager, TaskSpill) -> CallbackResult {
+    move |_, call| {
+        let (mode, bytes) = (call.mode as mm_mode, signed(call.bytes));
+        // SAFETY: the host gave the function for use with this pointer.
+        check_callback(|| unsafe { spill(data.pointer(), mode, call.task, bytes) })
+    }
 }
 
 struct HostLock {
@@ -143,6 +164,13 @@ pub unsafe extern "C" fn mm_set_storage_lock(
 #[cfg_attr(feature = "exports", unsafe(no_mangle))]
 pub extern "C" fn mm_set_unmanaged(mm: mm_handle, mode: mm_mode, bytes: i64) -> mm_status {
     guard(|| manager(mm)?.set_unmanaged(convert::mode(mode)?, convert::size("bytes", bytes)?))
+}
+
+/// Turns lending off in one mode if `lends` is 0, and otherwise on. Under elastic sharing it is on
+/// at first. Required grants are not affected.
+#[cfg_attr(feature = "exports", unsafe(no_mangle))]
+pub extern "C" fn mm_set_lending(mm: mm_handle, mode: mm_mode, lends: i32) -> mm_status {
+    guard(|| manager(mm)?.set_lending(convert::mode(mode)?, lends != 0))
 }
 
 #[cfg(test)]

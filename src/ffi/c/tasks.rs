@@ -20,6 +20,24 @@ pub extern "C" fn mm_open_task(mm: mm_handle, task: i64, restartable: i32) -> mm
     guard(|| manager(mm)?.open_task(task, restartable != 0))
 }
 
+/// Says that `task` runs again the work of `earlier`, which may be the same id. A rerun borrows
+/// nothing. If `earlier` stepped aside in this manager and has ended, the rerun keeps its age and
+/// its known need.
+///
+/// Answers MM_INVALID_ARGUMENT unless `task` is open, and has not yet held or asked for anything.
+#[cfg_attr(feature = "exports", unsafe(no_mangle))]
+pub extern "C" fn mm_mark_rerun(mm: mm_handle, task: i64, earlier: i64) -> mm_status {
+    guard(|| manager(mm)?.mark_rerun(task, earlier))
+}
+
+/// Answers MM_STEP_ASIDE, as the task's next request would, if it was told to step aside while none
+/// of its requests waited. That is answered once, and counts as the step aside; mm_last_error says
+/// why. Otherwise it answers MM_OK, also for an unknown task. It is cheap enough to poll.
+#[cfg_attr(feature = "exports", unsafe(no_mangle))]
+pub extern "C" fn mm_check_step_aside(mm: mm_handle, task: i64) -> mm_status {
+    guard(|| manager(mm)?.check_step_aside(task))
+}
+
 /// Ends a task in both modes and writes the bytes that it still held to `*freed`. Its waiting
 /// requests, and its consumers' later ones, answer MM_CANCELLED. Its pages lose their bookings and
 /// keep their memory.

@@ -67,6 +67,10 @@ extern "system" fn set_unmanaged(env: Env, _: Static, mm: u64, mode: i32, bytes:
     guard(env, || Ok(manager(mm)?.set_unmanaged(convert::mode(mode)?, size("bytes", bytes)?)?))
 }
 
+extern "system" fn set_lending(env: Env, _: Static, mm: u64, mode: i32, lends: bool) {
+    guard(env, || Ok(manager(mm)?.set_lending(convert::mode(mode)?, lends)?))
+}
+
 extern "system" fn acquire_storage(
     env: Env,
     _: Static,
@@ -171,6 +175,21 @@ extern "system" fn acquire_required_range(
     })
 }
 
+extern "system" fn acquire_due(
+    env: Env,
+    _: Static,
+    mm: u64,
+    mode: i32,
+    task: i64,
+    bytes: i64,
+    nanos: i64,
+) -> i64 {
+    guard(env, move || {
+        let (mode, bytes) = (convert::mode(mode)?, size("bytes", bytes)?);
+        answer(env, manager(mm)?.request_due(mode, task, bytes, timeout(nanos)), Purpose::Bytes)
+    })
+}
+
 extern "system" fn release_execution(
     env: Env,
     _: Static,
@@ -191,6 +210,7 @@ pub fn natives() -> Vec<Native> {
         c"setEvictor" => set_evictor(_, _, _),
         c"setStorageLock" => set_storage_lock(_, _, _),
         c"setUnmanaged" => set_unmanaged(_, _, _),
+        c"setLending" => set_lending(_, _, _),
         c"acquireStorage" => acquire_storage(_, _, _, _, _),
         c"acquireUnroll" => acquire_unroll(_, _, _, _),
         c"releaseStorage" => release_storage(_, _, _),
@@ -200,5 +220,6 @@ pub fn natives() -> Vec<Native> {
         c"releaseExecution" => release_execution(_, _, _, _),
         c"acquireRequired" => acquire_required(_, _, _, _, _),
         c"acquireRequiredRange" => acquire_required_range(_, _, _, _, _),
+        c"acquireDue" => acquire_due(_, _, _, _, _),
     ]
 }

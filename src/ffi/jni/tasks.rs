@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use super::boundary::{Static, guard};
+use super::boundary::{Result, Static, guard};
 use super::callbacks::{Operator, by_mode};
 use super::env::{Env, Local, LongArray, Text};
 use super::natives::{Native, natives};
@@ -11,6 +11,7 @@ use crate::ffi::convert::{self, limit_name, signed, size};
 use crate::ffi::hosted;
 use crate::ffi::objects::manager;
 use crate::report::TaskFigures;
+use crate::{CallbackResult, Manager, TaskSpill};
 
 extern "system" fn become_host(env: Env, _: Static, mm: u64) {
     guard(env, || Ok(hosted::add(mm)?))
@@ -28,6 +29,14 @@ extern "system" fn open(env: Env, _: Static, mm: u64, task: i64, restartable: bo
         }
         Ok(())
     })
+}
+
+extern "system" fn mark_rerun(env: Env, _: Static, mm: u64, task: i64, earlier: i64) {
+    guard(env, || Ok(manager(mm)?.mark_rerun(task, earlier)?))
+}
+
+extern "system" fn check_step_aside(env: Env, _: Static, mm: u64, task: i64) {
+    guard(env, || Ok(manager(mm)?.check_step_aside(task)?))
 }
 
 extern "system" fn release(env: Env, _: Static, mm: u64, task: i64) -> i64 {
@@ -144,14 +153,24 @@ thread_local! {
     static NANOS_LEFT: Cell<i64> = const { Cell::new(0) };
 }
 
-extern "system" fn set_spiller(env: Env, _: Static, mm: u64, on: Operator, off: Operator) {
-    guard(env, || {
-        let spill = by_mode(env, &on, &off)?;
-        Ok(manager(mm)?.set_task_spiller(move |_, call| {
-            NANOS_LEFT.set(nanos(call.timeout));
-            spill(call.mode, call.task, call.bytes)
-        })?)
+fn task_spill(
+    env: Env,
+    on: &Operator,
+    off: &Operator,
+) -> Result<impl Fn(&Manager, TaskSpill) -> CallbackResult + use<>> {
+    let spill = by_mode(env, on, off)?;
+    Ok(move |_: &Manager, call: TaskSpill| {
+        NANOS_LEFT.set(nanos(call.timeout));
+        spill(call.mode, call.task, call.bytes)
     })
+}
+
+extern "system" fn set_spiller(env: Env, _: Static, mm: u64, on: Operator, off: Operator) {
+    guard(env, || Ok(manager(mm)?.set_task_spiller(task_spill(env, &on, &off)?)?))
+}
+
+extern "system" fn set_recaller(env: Env, _: Static, mm: u64, on: Operator, off: Operator) {
+    guard(env, || Ok(manager(mm)?.set_loan_recaller(task_spill(env, &on, &off)?)?))
 }
 
 extern "system" fn nanos_left_to_spill(_: Env, _: Static) -> i64 {
@@ -163,6 +182,8 @@ pub fn natives() -> Vec<Native> {
         c"becomeHost" => become_host(_),
         c"isHostsTask" => is_hosts(_, _),
         c"openTask" => open(_, _, _, _),
+        c"markRerun" => mark_rerun(_, _, _),
+        c"checkStepAside" => check_step_aside(_, _),
         c"releaseTask" => release(_, _),
         c"endTask" => end(_, _, _, _),
         c"taskFigures" => figures(_, _, _, _),
@@ -173,6 +194,7 @@ pub fn natives() -> Vec<Native> {
         c"noteFailure" => note_failure(_, _, _),
         c"spillTask" => spill(_, _, _, _),
         c"setTaskSpiller" => set_spiller(_, _, _),
+        c"setLoanRecaller" => set_recaller(_, _, _),
         c"nanosLeftToSpill" => nanos_left_to_spill(),
     ]
 }

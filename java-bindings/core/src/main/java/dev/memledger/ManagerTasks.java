@@ -31,6 +31,37 @@ abstract sealed class ManagerTasks extends ManagerReadings permits MemoryManager
   }
 
   /**
+   * Says that a task runs again the work of an earlier one, which may have the same id. A rerun
+   * borrows nothing. If the earlier task stepped aside in this manager and has ended, the rerun
+   * keeps its age and its known need.
+   *
+   * @throws IllegalArgumentException unless the task is open, and has not yet held or asked for
+   *     anything
+   */
+  public void markRerun(long taskId, long earlierTaskId) {
+    try {
+      Native.markRerun(handle, taskId, earlierTaskId);
+    } finally {
+      Reference.reachabilityFence(this);
+    }
+  }
+
+  /**
+   * Lets a task hear of a step aside between its requests. It is cheap enough to poll, and does
+   * nothing for an unknown task.
+   *
+   * @throws StepAsideException as the task's next request would, if it was told to step aside while
+   *     none of its requests waited. That is thrown once, and counts as the step aside.
+   */
+  public void checkStepAside(long taskId) {
+    try {
+      Native.checkStepAside(handle, taskId);
+    } finally {
+      Reference.reachabilityFence(this);
+    }
+  }
+
+  /**
    * Ends a task: cancels its waiters, and returns the bytes that it still held in both modes. Its
    * pages lose their bookings, and keep their memory until they or their consumers are closed.
    */

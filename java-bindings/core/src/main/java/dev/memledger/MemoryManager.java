@@ -26,6 +26,7 @@ public final class MemoryManager extends ManagerTasks implements AutoCloseable {
   // The library refers to these weakly.
   private volatile List<Callback> evictor;
   private volatile List<Callback> taskSpiller;
+  private volatile List<Callback> loanRecaller;
   private volatile Object storageLock;
   private volatile Callback beforeUnlock;
   private volatile BlockStore store;
@@ -134,12 +135,27 @@ public final class MemoryManager extends ManagerTasks implements AutoCloseable {
   /** Sets, once, the callback that spills what tasks hold outside any consumer. */
   public void setTaskSpiller(TaskSpiller spiller) {
     Objects.requireNonNull(spiller, "spiller");
-    Callback onHeap =
-        (task, bytes) -> spiller.spill(task, MemoryMode.ON_HEAP, bytes, Waiting.timeLeftToSpill());
-    Callback offHeap =
-        (task, bytes) -> spiller.spill(task, MemoryMode.OFF_HEAP, bytes, Waiting.timeLeftToSpill());
+    Callback onHeap = inMode(spiller, MemoryMode.ON_HEAP);
+    Callback offHeap = inMode(spiller, MemoryMode.OFF_HEAP);
     Native.setTaskSpiller(handle, onHeap, offHeap);
     this.taskSpiller = List.of(onHeap, offHeap);
+  }
+
+  /**
+   * Sets, once, the callback that releases what a task has borrowed outside any consumer. It runs
+   * on the thread of another task's request, which its exception fails. It may free nothing, and
+   * may be called again later.
+   */
+  public void setLoanRecaller(TaskSpiller recaller) {
+    Objects.requireNonNull(recaller, "recaller");
+    Callback onHeap = inMode(recaller, MemoryMode.ON_HEAP);
+    Callback offHeap = inMode(recaller, MemoryMode.OFF_HEAP);
+    Native.setLoanRecaller(handle, onHeap, offHeap);
+    this.loanRecaller = List.of(onHeap, offHeap);
+  }
+
+  private static Callback inMode(TaskSpiller spiller, MemoryMode mode) {
+    return (task, bytes) -> spiller.spill(task, mode, bytes, Waiting.timeLeftToSpill());
   }
 
   /**
@@ -178,6 +194,18 @@ public final class MemoryManager extends ManagerTasks implements AutoCloseable {
   public void setUnmanagedMemory(long bytes, MemoryMode mode) {
     try {
       Native.setUnmanaged(handle, mode.ordinal(), bytes);
+    } finally {
+      Reference.reachabilityFence(this);
+    }
+  }
+
+  /**
+   * Turns lending off or on in one mode. Under elastic sharing it is on at first. Required grants
+   * are not affected.
+   */
+  public void setLending(MemoryMode mode, boolean lends) {
+    try {
+      Native.setLending(handle, mode.ordinal(), lends);
     } finally {
       Reference.reachabilityFence(this);
     }
@@ -318,8 +346,39 @@ public final class MemoryManager extends ManagerTasks implements AutoCloseable {
   }
 
   /**
-   * Returns bytes that {@link #acquireExecutionMemory} or {@link #acquireRequiredMemory} granted.
-   * Releasing more than the task holds releases all and logs a warning.
+   * Books what Spark would have granted of {@code bytes}, whatever the loans and the process's
+   * ceiling, and waits for that. It is for an operator that may not survive a short grant, once its
+   * task has spilled. Returns the bytes granted, which may be fewer, even 0. An interrupt is thrown
+   * undeclared.
+   *
+   * @throws StepAsideException if the task must free everything and start again
+   * @throws TaskCancelledException if the task is cancelled, or ends during the wait
+   */
+  public long acquireDue(long bytes, long taskId, MemoryMode mode) {
+    return acquireDue(bytes, taskId, mode, Waiting.NO_DEADLINE);
+  }
+
+  /**
+   * As {@link #acquireDue(long, long, MemoryMode)}, waiting no longer than {@code timeout}.
+   *
+   * @throws MemoryTimeoutException if it would have to wait longer
+   */
+  public long acquireDue(long bytes, long taskId, MemoryMode mode, Duration timeout)
+      throws InterruptedException {
+    return acquireDue(bytes, taskId, mode, Waiting.nanos(timeout));
+  }
+
+  private long acquireDue(long bytes, long taskId, MemoryMode mode, long timeoutNanos) {
+    try {
+      return Waiting.result(Native.acquireDue(handle, mode.ordinal(), taskId, bytes, timeoutNanos));
+    } finally {
+      Reference.reachabilityFence(this);
+    }
+  }
+
+  /**
+   * Returns bytes that {@link #acquireExecutionMemory}, {@link #acquireRequiredMemory} or {@link
+   * #acquireDue} granted. Releasing more than the task holds releases all and logs a warning.
    */
   public void releaseExecutionMemory(long bytes, long taskId, MemoryMode mode) {
     try {

@@ -44,9 +44,14 @@ final class Native {
   static native void setTaskSpiller(
       long manager, LongBinaryOperator onHeap, LongBinaryOperator offHeap);
 
+  static native void setLoanRecaller(
+      long manager, LongBinaryOperator onHeap, LongBinaryOperator offHeap);
+
   static native void setStorageLock(long manager, Object monitor, LongBinaryOperator beforeUnlock);
 
   static native void setUnmanaged(long manager, int mode, long bytes);
+
+  static native void setLending(long manager, int mode, boolean lends);
 
   static native boolean acquireStorage(
       long manager, int mode, long block, long bytes, boolean holdsLock);
@@ -71,6 +76,8 @@ final class Native {
   static native long acquireRequired(
       long manager, int mode, long task, long bytes, long timeoutNanos);
 
+  static native long acquireDue(long manager, int mode, long task, long bytes, long timeoutNanos);
+
   // Tasks
 
   /** Keeps C code from freeing the manager and from ending its tasks. */
@@ -80,6 +87,10 @@ final class Native {
   static native boolean isHostsTask(long manager, long task);
 
   static native void openTask(long manager, long task, boolean restartable, boolean byHost);
+
+  static native void markRerun(long manager, long task, long earlier);
+
+  static native void checkStepAside(long manager, long task);
 
   static native long releaseTask(long manager, long task);
 
@@ -102,7 +113,7 @@ final class Native {
   /** Writes the numbers of a {@link TaskFigures}, and answers its limit. */
   static native String taskFigures(long manager, int mode, long task, long[] numbers);
 
-  /** The third argument of the task spiller that this thread has just entered. */
+  /** The third argument of the task spiller or loan recaller that this thread has just entered. */
   static native long nanosLeftToSpill();
 
   static native long spillTask(long manager, int mode, long task, long bytes);

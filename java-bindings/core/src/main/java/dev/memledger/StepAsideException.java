@@ -1,8 +1,8 @@
 package dev.memledger;
 
 /**
- * Every task that holds memory is waiting for more that it cannot do without, and this one is the
- * youngest. It must free everything and start again, so that an older task can finish.
+ * The task holds memory that an older one cannot do without. It must free everything and start
+ * again, so that the older one can finish.
  */
 public final class StepAsideException extends RuntimeException {
   private static final long serialVersionUID = 1L;
