@@ -1,18 +1,11 @@
 //! Address space from the system.
 
 use std::ptr::{NonNull, null_mut};
-use std::sync::LazyLock;
+
+use crate::process::page_size;
 
 /// Every mapping starts at a multiple of this, so that an address near its start leads to it.
 pub(super) const ALIGNMENT: usize = 32 << 20;
-
-/// The system's page size, which is 64 KiB on some ARM machines.
-pub(crate) fn page_size() -> usize {
-    // SAFETY: sysconf has no preconditions.
-    static SIZE: LazyLock<usize> =
-        LazyLock::new(|| unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as _);
-    *SIZE
-}
 
 /// Private memory that reads as zeros, and takes no room until it is written.
 pub(super) struct Mapping {

@@ -23,7 +23,6 @@ use std::sync::{Arc, LazyLock};
 
 pub(crate) use bytes::{Bytes, HeldBytes, Owner, SharedBytes};
 pub(crate) use heap::{Heap, Slack};
-pub(crate) use mapping::page_size;
 pub(crate) use thread_number::thread_number;
 
 use crate::error::{Error, Result};

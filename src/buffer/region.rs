@@ -14,7 +14,8 @@ use std::ptr::{NonNull, null_mut};
 
 use dlmalloc::Dlmalloc;
 
-use super::mapping::{self, Mapping, page_size};
+use super::mapping::{self, Mapping};
+use crate::process::page_size;
 
 pub(super) const SIZE: usize = mapping::ALIGNMENT;
 

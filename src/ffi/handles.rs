@@ -85,9 +85,9 @@ kinds! {
     5 "page" Page(Arc<Page>),
     6 "unroll" Unroll(Arc<parking_lot::Mutex<Unroll>>),
     #[cfg(feature = "jni")]
-    7 "request" Request(super::jni::SharedRequest),
+    7 "request" Request(super::pending::SharedRequest),
     #[cfg(feature = "jni")]
-    0 "recording" Recording(super::jni::SharedRecording),
+    0 "recording" Recording(Arc<parking_lot::Mutex<crate::recorder::Recording>>),
 }
 
 const SHARD_COUNT: usize = if cfg!(loom) { 1 } else { 64 };

@@ -9,6 +9,8 @@ mod hosted;
 #[cfg(feature = "jni")]
 mod jni;
 mod objects;
+#[cfg(feature = "jni")]
+mod pending;
 mod per_thread;
 mod recent;
 mod recorder;

@@ -1,14 +1,20 @@
-//! What is asked of the rest of the process: its JVM, and its `malloc`.
+//! What is asked of the system, and of the rest of the process: its JVM, and its `malloc`.
 
 use std::ffi::{CStr, c_char, c_void};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 use std::time::Instant;
-
-use crate::buffer::page_size;
 
 /// Counting takes a millisecond or so for each GiB of heap. A count is reused for this many times
 /// as long as it took.
 const REUSE: u32 = 200;
+
+/// The system's page size, which is 64 KiB on some ARM machines.
+pub(crate) fn page_size() -> usize {
+    // SAFETY: sysconf has no preconditions.
+    static SIZE: LazyLock<usize> =
+        LazyLock::new(|| unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as _);
+    *SIZE
+}
 
 /// The bytes of the JVM's heap that are in memory, or 0 if they cannot be told from the rest.
 ///

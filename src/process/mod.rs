@@ -8,6 +8,7 @@ mod outside;
 mod usage;
 mod watch;
 
+pub(crate) use host::page_size;
 pub use memory::ProcessMemory;
 pub(crate) use outside::Books;
 pub(crate) use watch::{INTERVAL, Watch};

@@ -1,7 +1,7 @@
 //! Which cached blocks were evicted and then built again. Only the host can tell: Spark, for one,
 //! does not give the ledger its blocks' ids.
 
-use super::history::add;
+use super::add;
 use crate::map::{self, Map};
 use crate::mode::Mode;
 

@@ -2,11 +2,11 @@
 //! executor can send its history in pieces.
 
 use std::cmp::Reverse;
-use std::fmt;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::add;
+use super::holder::Holder;
 use super::series::{Micros, Point, Series};
 use super::stage::Stages;
 
@@ -15,11 +15,6 @@ pub(super) const SAMPLES: usize = 512;
 
 /// The most holders that a sample names.
 pub(super) const HOLDERS: usize = 8;
-
-/// Adds without overflow: a sum of byte counts has no upper limit.
-pub(super) fn add(sum: &mut u64, more: u64) {
-    *sum = sum.saturating_add(more);
-}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct History {
@@ -39,15 +34,6 @@ pub(super) struct ModeHistory {
     pub ended: Stages,
     /// The tasks that had not ended yet. A later history replaces these.
     pub running: Stages,
-}
-
-/// A holder of execution memory, as a user knows it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Holder {
-    pub name: Option<Arc<str>>,
-    pub task: Option<i64>,
-    pub stage: Option<u32>,
-    pub partition: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -273,32 +259,5 @@ impl Incident {
             Incident::Wait => "wait",
             Incident::RequiredGrant => "required grant",
         }
-    }
-}
-
-impl Holder {
-    /// The name that it shares with the same operator in the other tasks of its stage.
-    pub fn group(&self) -> String {
-        match (&self.name, self.stage) {
-            (Some(name), Some(stage)) => format!("{name}, stage {stage}"),
-            (Some(name), None) => name.to_string(),
-            (None, Some(stage)) => format!("tasks of stage {stage}"),
-            (None, None) => self.to_string(),
-        }
-    }
-}
-
-impl fmt::Display for Holder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (&self.name, self.task) {
-            (Some(name), Some(task)) => write!(f, "{name} of task {task}"),
-            (Some(name), None) => write!(f, "{name}"),
-            (None, Some(task)) => write!(f, "task {task}"),
-            (None, None) => write!(f, "a block"),
-        }?;
-        if let (Some(stage), Some(partition)) = (self.stage, self.partition) {
-            write!(f, " (stage {stage}, partition {partition})")?;
-        }
-        Ok(())
     }
 }

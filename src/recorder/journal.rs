@@ -7,9 +7,9 @@
 use std::collections::BTreeSet;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use super::history::{
-    HOLDERS, Holder, Holding, Incident, Mark, ModeHistory, SAMPLES, Sample, add, marks_for,
-};
+use super::add;
+use super::history::{HOLDERS, Holding, Incident, Mark, ModeHistory, SAMPLES, Sample, marks_for};
+use super::holder::Holder;
 use super::labels::{Operator, TaskLabel, TaskNotes, asker_can_spill, shorten};
 use super::notebook::Notebook;
 use super::series::Micros;

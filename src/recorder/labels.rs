@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::fmt;
 use std::sync::Arc;
 
-use super::history::Holder;
+use super::holder::Holder;
 use super::series::Micros;
 use super::stage::Failure;
 use crate::report::Explanation;

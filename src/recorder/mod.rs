@@ -26,6 +26,7 @@ mod cache;
 mod failure;
 mod findings;
 mod history;
+mod holder;
 mod journal;
 mod labels;
 mod needs;
@@ -47,3 +48,8 @@ pub use labels::{Operator, TaskLabel};
 pub use recording::Recording;
 pub(crate) use stage::Room;
 pub use update::MAX_UPDATE_BYTES;
+
+/// Adds without overflow: a sum of byte counts has no upper limit.
+fn add(sum: &mut u64, more: u64) {
+    *sum = sum.saturating_add(more);
+}

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::history::add;
+use super::add;
 
 /// A need is rounded down to this many binary digits, which loses less than 1/16 of it.
 const DIGITS: u32 = 5;

@@ -5,12 +5,11 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use super::cache::Cache;
-use super::findings::{self, Finding};
 use super::history::{History, Incident, ProcessSample, SAMPLES};
 use super::labels::shorten;
 use super::series::Micros;
 use super::stage::{Stage, Stages};
-use super::{page, trace, update};
+use super::update;
 use crate::error::{Error, Result};
 use crate::map::Map;
 use crate::mode::Mode;
@@ -94,27 +93,6 @@ impl Recording {
     /// Notes that an executor is gone, and the cluster's words for why.
     pub fn note_executor_lost(&mut self, executor: &str, reason: &str) {
         self.executor(shorten(executor)).lost = Some(shorten(reason));
-    }
-
-    /// What went wrong and what to change, gravest first.
-    pub fn findings(&self) -> Vec<Finding> {
-        findings::of(self, &self.stages())
-    }
-
-    /// One HTML page that needs no network and runs no script.
-    pub fn html(&self) -> String {
-        page::document(self)
-    }
-
-    /// The page as an element to put inside another page, for the whole application or for one
-    /// executor. It links to an executor with the query `?executor=ID`.
-    pub fn html_fragment(&self, executor: Option<&str>) -> String {
-        page::fragment(self, executor.map(shorten).as_deref())
-    }
-
-    /// A trace in the JSON form of Chrome's trace events, which Perfetto opens.
-    pub fn trace(&self) -> String {
-        trace::write(self)
     }
 
     pub(super) fn add(&mut self, executor: &str, mut history: History) {

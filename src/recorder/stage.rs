@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::history::{Holder, add};
+use super::add;
+use super::holder::Holder;
 use super::needs::Needs;
 use super::series::Micros;
 use crate::report::Limit;

@@ -1,6 +1,6 @@
 //! Counts one task's figures into those of its stage.
 
-use super::history::add;
+use super::add;
 use super::labels::TaskNotes;
 use super::series::Micros;
 use super::stage::{Failure, PROCESS_LIMIT, Room, Stage, Stages, Task, limit_name};

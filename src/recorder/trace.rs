@@ -19,32 +19,35 @@ struct Trace {
     start: Micros,
 }
 
-pub(super) fn write(recording: &Recording) -> String {
-    let start = recording.span().map_or(0, |span| span.0);
-    let about = json!({"title": recording.title, "start_unix_micros": start});
-    let mut trace = Trace { text: format!("{{\"otherData\":{about},\"traceEvents\":["), start };
-    trace.name("process_name", STAGES_PROCESS, 0, "stages");
-    for (index, (mode, stage)) in recording.stages().iter().enumerate() {
-        trace.stage(index + 1, *mode, stage);
-    }
-    for (index, (id, executor)) in recording.executors.iter().enumerate() {
-        let process = STAGES_PROCESS + 1 + index;
-        trace.name("process_name", process, 0, &format!("executor {id}"));
-        for (mode, history) in Mode::ALL.into_iter().zip(&executor.history.modes) {
-            trace.pools(process, mode, history);
-            trace.marks(process, mode, history);
+impl Recording {
+    /// A trace in the JSON form of Chrome's trace events, which Perfetto opens.
+    pub fn trace(&self) -> String {
+        let start = self.span().map_or(0, |span| span.0);
+        let about = json!({"title": self.title, "start_unix_micros": start});
+        let mut trace = Trace { text: format!("{{\"otherData\":{about},\"traceEvents\":["), start };
+        trace.name("process_name", STAGES_PROCESS, 0, "stages");
+        for (index, (mode, stage)) in self.stages().iter().enumerate() {
+            trace.stage(index + 1, *mode, stage);
         }
-        for &ProcessSample { at, limit, heap, booked, unbooked, .. } in
-            executor.history.process.points()
-        {
-            let parts = json!({"heap": heap, "booked": booked, "unbooked": unbooked});
-            trace.counter(process, "process", at, parts);
-            if let Some(limit) = limit {
-                trace.counter(process, "container", at, json!({"limit": limit}));
+        for (index, (id, executor)) in self.executors.iter().enumerate() {
+            let process = STAGES_PROCESS + 1 + index;
+            trace.name("process_name", process, 0, &format!("executor {id}"));
+            for (mode, history) in Mode::ALL.into_iter().zip(&executor.history.modes) {
+                trace.pools(process, mode, history);
+                trace.marks(process, mode, history);
+            }
+            for &ProcessSample { at, limit, heap, booked, unbooked, .. } in
+                executor.history.process.points()
+            {
+                let parts = json!({"heap": heap, "booked": booked, "unbooked": unbooked});
+                trace.counter(process, "process", at, parts);
+                if let Some(limit) = limit {
+                    trace.counter(process, "container", at, json!({"limit": limit}));
+                }
             }
         }
+        trace.text + "]}"
     }
-    trace.text + "]}"
 }
 
 impl Trace {

@@ -6,7 +6,8 @@
 use std::sync::Arc;
 
 use super::failure::shorten_explanation;
-use super::history::{HOLDERS, History, Holder, Holding, ModeHistory, SAMPLES, marks_for};
+use super::history::{HOLDERS, History, Holding, ModeHistory, SAMPLES, marks_for};
+use super::holder::Holder;
 use super::labels::shorten;
 use super::stage::{LIMIT_NAMES, STAGES, Stage, Task};
 use crate::error::{Error, Result};

@@ -7,7 +7,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use crate::buffer::{Bytes, Heap, Owner, SharedBytes};
-use crate::error::Error;
+use crate::error::{CallbackResult, Error};
 use crate::manager::Manager;
 use crate::mode::Mode;
 use crate::sync::Mutex;
@@ -183,6 +183,9 @@ impl fmt::Debug for Block {
 /// Keeps a block from being evicted, and keeps it valid and booked whatever is removed or closed.
 #[derive(Debug)]
 pub struct Pin(pub(super) Block);
+
+/// The host's callback, which is shown each block before it is evicted.
+pub(crate) type Listener = dyn Fn(&Pin) -> CallbackResult + Send + Sync;
 
 impl Clone for Pin {
     fn clone(&self) -> Pin {

@@ -3,6 +3,7 @@
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use super::block::Listener;
 use super::choose::{Asker, Few, Room};
 use super::lru::Position;
 use super::records;
@@ -13,8 +14,6 @@ use crate::callback::this_thread;
 use crate::error::{CallbackResult, Error};
 use crate::manager::Eviction;
 use crate::sync::lock_busy;
-
-pub(crate) type Listener = dyn Fn(&Pin) -> CallbackResult + Send + Sync;
 
 /// A chosen block stays if it is pinned while the listener writes it, or if the listener fails.
 /// Choosing again makes up for that, but a host that pins or fails every block that it is shown must

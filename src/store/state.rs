@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use super::StoreFigures;
-use super::block::Block;
-use super::evict::Listener;
+use super::block::{Block, Listener};
 use super::index::Index;
 use super::lru::{Keys, Position};
 use super::order::Order;

@@ -4,10 +4,11 @@ use super::boundary::{Result, Static, guard, was_held};
 use super::callbacks::{Callback, Operator};
 use super::env::{Env, Local, Text};
 use super::natives::{Native, natives};
-use super::waiting::{Purpose, answer, new_page_of, timeout};
+use super::waiting::{answer, new_page_of, timeout};
 use crate::ffi::convert::{self, signed, size};
 use crate::ffi::fast;
 use crate::ffi::objects::{self, consumer, consumer_handle, manager};
+use crate::ffi::pending::Purpose;
 use crate::{Consumer, ConsumerRef, Progress, Spill};
 
 extern "system" fn new(

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use super::boundary::{Static, guard};
 use super::env::Env;
 use super::natives::{Native, natives};
-use super::{SharedRecording, SharedRequest};
+use super::recorder::SharedRecording;
 use crate::ffi::handles::{self, Kind, is};
 use crate::ffi::objects::{self, SharedUnroll};
+use crate::ffi::pending::SharedRequest;
 use crate::{Consumer, Manager, Page, Pin, Store};
 
 fn remove<T: Kind>(handle: u64) -> crate::Result<()> {

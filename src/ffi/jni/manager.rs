@@ -5,10 +5,11 @@ use super::callbacks::{Callback, Monitor, Operator, by_mode};
 use super::env::{Env, Local, Text, TextArray};
 use super::natives::{Native, natives};
 use super::vm::{self, Weak};
-use super::waiting::{Purpose, answer, timeout};
+use super::waiting::{answer, timeout};
 use crate::Config;
 use crate::ffi::convert::{self, size};
 use crate::ffi::objects::{self, manager};
+use crate::ffi::pending::Purpose;
 use crate::ffi::{fast, slow};
 
 extern "system" fn from_conf(env: Env, _: Static, conf: Local<Text>, heap: i64, cores: i32) -> u64 {

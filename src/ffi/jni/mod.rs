@@ -24,9 +24,6 @@ mod tests;
 mod vm;
 mod waiting;
 
-pub(super) use recorder::SharedRecording;
-pub(super) use waiting::SharedRequest;
-
 /// Every method of `Native.java`.
 fn all_natives() -> Vec<natives::Native> {
     let areas = [

@@ -6,10 +6,11 @@ use super::boundary::{Result, Static, guard};
 use super::callbacks::{Operator, by_mode};
 use super::env::{Env, Local, LongArray, Text};
 use super::natives::{Native, natives};
-use super::waiting::{Purpose, answer, nanos};
+use super::waiting::{answer, nanos};
 use crate::ffi::convert::{self, limit_name, signed, size};
 use crate::ffi::hosted;
 use crate::ffi::objects::manager;
+use crate::ffi::pending::Purpose;
 use crate::report::TaskFigures;
 use crate::{CallbackResult, Manager, TaskSpill};
 

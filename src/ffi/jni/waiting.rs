@@ -1,7 +1,7 @@
 //! Requests whose waiting Java does, in `dev.memledger.Waiting`.
 
 use std::sync::Arc;
-use std::task::{Wake, Waker};
+use std::task::Wake;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -13,28 +13,8 @@ use super::vm::{Global, with_env};
 use crate::ffi::convert::signed;
 use crate::ffi::handles;
 use crate::ffi::objects::{self, PageEnd};
-use crate::{ConsumerRef, Error, Id, Progress, Request};
-
-pub type SharedRequest = Arc<Mutex<Pending>>;
-
-pub struct Pending {
-    request: Request,
-    purpose: Purpose,
-    waker: Option<Waker>,
-}
-
-/// What Java gets for the bytes, once they are granted.
-#[derive(Clone)]
-pub enum Purpose {
-    /// Their count.
-    Bytes,
-    /// Their count, or 0 for a refusal.
-    BytesUnlessRefused,
-    /// 1, or 0 for a refusal.
-    Whether,
-    /// The handle of a page of this consumer.
-    Page(ConsumerRef),
-}
+use crate::ffi::pending::{Pending, Purpose, SharedRequest};
+use crate::{ConsumerRef, Error, Id, Progress};
 
 impl Purpose {
     pub fn fulfil(self, bytes: u64) -> Result<i64> {

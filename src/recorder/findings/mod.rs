@@ -92,6 +92,13 @@ impl Remedy {
     }
 }
 
+impl Recording {
+    /// What went wrong and what to change, gravest first.
+    pub fn findings(&self) -> Vec<Finding> {
+        of(self, &self.stages())
+    }
+}
+
 /// `stages` come with the most trouble first, and so do the findings of each severity.
 pub(super) fn of(recording: &Recording, stages: &[(Mode, Stage)]) -> Vec<Finding> {
     let mut findings: Vec<Finding> = application::container(recording).into_iter().collect();

@@ -11,7 +11,8 @@ use std::time::{Duration, UNIX_EPOCH};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::findings::{self, Finding, Severity, counted};
-use super::history::Holder;
+use super::holder::Holder;
+use super::labels::shorten;
 use super::recording::{Executor, Recording};
 use super::series::Micros;
 use super::stage::Stage;
@@ -39,30 +40,36 @@ struct Page<'a> {
     linked: bool,
 }
 
-pub(super) fn document(recording: &Recording) -> String {
-    let document = html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                link rel="icon" href="data:,";
-                title { "Memory: " (recording.title) }
+impl Recording {
+    /// One HTML page that needs no network and runs no script.
+    pub fn html(&self) -> String {
+        let document = html! {
+            (DOCTYPE)
+            html lang="en" {
+                head {
+                    meta charset="utf-8";
+                    meta name="viewport" content="width=device-width, initial-scale=1";
+                    link rel="icon" href="data:,";
+                    title { "Memory: " (self.title) }
+                }
+                body {
+                    (framed(html! {
+                        h1 { "Memory: " (self.title) }
+                        (Page::new(self, false).application())
+                    }))
+                }
             }
-            body {
-                (framed(html! {
-                    h1 { "Memory: " (recording.title) }
-                    (Page::new(recording, false).application())
-                }))
-            }
-        }
-    };
-    document.into_string()
-}
+        };
+        document.into_string()
+    }
 
-pub(super) fn fragment(recording: &Recording, executor: Option<&str>) -> String {
-    let page = Page::new(recording, true);
-    framed(executor.map_or_else(|| page.application(), |id| page.executor(id))).into_string()
+    /// The page as an element to put inside another page, for the whole application or for one
+    /// executor. It links to an executor with the query `?executor=ID`.
+    pub fn html_fragment(&self, executor: Option<&str>) -> String {
+        let page = Page::new(self, true);
+        framed(executor.map_or_else(|| page.application(), |id| page.executor(&shorten(id))))
+            .into_string()
+    }
 }
 
 fn framed(content: Markup) -> Markup {

@@ -7,7 +7,9 @@ use std::ops::Range;
 use plotters::style::RGBColor;
 
 use crate::map::Map;
-use crate::recorder::history::{Holder, Incident, ModeHistory, ProcessSample, Sample, add};
+use crate::recorder::add;
+use crate::recorder::history::{Incident, ModeHistory, ProcessSample, Sample};
+use crate::recorder::holder::Holder;
 use crate::recorder::series::{Micros, Point};
 
 pub(super) const COLUMNS: usize = 300;
