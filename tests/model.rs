@@ -3,7 +3,7 @@
 
 #![cfg(loom)]
 
-use std::ffi::c_void;
+use std::ffi::{CString, c_void};
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,36 +13,45 @@ use loom::thread;
 use memledger::c::*;
 use memledger::{
     CallbackResult, Config, Consumer, ConsumerRef, Error, Grant, Manager, Mode, Pool, Progress,
-    StorageLock, Store,
+    Sharing, StorageLock, Store,
 };
 
 const OFF: Mode = Mode::OffHeap;
 const NO_WAIT: Option<Duration> = Some(Duration::ZERO);
 
+/// Checks `body` under each kind of sharing.
 fn model(body: impl Fn(Manager) + Send + Sync + 'static) {
     let mut model = loom::model::Builder::new();
     model.preemption_bound.get_or_insert(4);
     model.max_branches = 10_000;
-    let config = Config::from_conf("spark.memory.offHeap.size 1200", 0, 1).unwrap();
     let body = Arc::new(body);
-    model.check(move || {
-        // The tables and their atomics must exist before the threads do.
-        let manager = Manager::new(config.clone());
-        ask(&manager, 9, 1);
-        manager.release_task(9).unwrap();
-        mm_free(open_handle());
-        body(manager);
-    });
+    for sharing in [Sharing::Spark, Sharing::Elastic] {
+        // Shown only with a failure, which is then under the sharing that was named last.
+        println!("{sharing:?} sharing");
+        let (config, body) = (Config::from_conf(&conf(sharing), 0, 1).unwrap(), body.clone());
+        model.check(move || {
+            // The tables and their atomics must exist before the threads do.
+            let manager = Manager::new(config.clone());
+            ask(&manager, 9, 1);
+            manager.release_task(9).unwrap();
+            mm_free(open_handle(&manager));
+            body(manager);
+        });
+    }
 }
 
-fn open_handle() -> mm_handle {
+fn conf(sharing: Sharing) -> String {
+    let sharing = if sharing == Sharing::Elastic { "elastic" } else { "spark" };
+    format!("spark.memory.offHeap.size 1200\nspark.memledger.sharing {sharing}")
+}
+
+/// A new manager of C's, with the same settings as `like`.
+fn open_handle(like: &Manager) -> mm_handle {
+    let conf = CString::new(conf(like.config().sharing())).unwrap();
     let mut handle = MaybeUninit::new(0);
     // SAFETY: the text is a C string, and the handle is initialised.
     unsafe {
-        assert_eq!(
-            mm_new(c"spark.memory.offHeap.size 1200".as_ptr(), 0, 1, Some(&mut handle)),
-            MM_OK
-        );
+        assert_eq!(mm_new(conf.as_ptr(), 0, 1, Some(&mut handle)), MM_OK);
         handle.assume_init()
     }
 }
@@ -316,7 +325,7 @@ fn a_spill_against_a_free() {
 }
 
 /// A C consumer of task 1 that holds the whole pool, and one that holds nothing.
-fn c_sort_and_join(user_data: &Arc<()>) -> [mm_handle; 2] {
+fn c_sort_and_join(like: &Manager, user_data: &Arc<()>) -> [mm_handle; 2] {
     unsafe extern "C" fn spill(_: *mut c_void, own: mm_handle, _: mm_handle, bytes: i64) -> i32 {
         mm_consumer_release(own, bytes)
     }
@@ -324,7 +333,7 @@ fn c_sort_and_join(user_data: &Arc<()>) -> [mm_handle; 2] {
         // SAFETY: the pointer came from `into_raw` below, and is dropped once.
         drop(unsafe { Arc::from_raw(user_data.cast::<()>()) });
     }
-    let (mm, data) = (open_handle(), Arc::into_raw(user_data.clone()).cast_mut().cast());
+    let (mm, data) = (open_handle(like), Arc::into_raw(user_data.clone()).cast_mut().cast());
     let (name, [mut sort, mut join]) = (c"name".as_ptr(), [MaybeUninit::new(0); 2]);
     // SAFETY: the name is a C string, the callbacks suit `data`, and the handles are initialised.
     let [sort, join] = unsafe {
@@ -343,8 +352,8 @@ fn c_acquire(consumer: mm_handle, bytes: i64) -> mm_status {
 
 #[test]
 fn a_spill_that_meets_its_stale_handle_against_the_free() {
-    model(|_| {
-        let [sort, join] = c_sort_and_join(&Arc::default());
+    model(|manager| {
+        let [sort, join] = c_sort_and_join(&manager, &Arc::default());
         let freer = thread::spawn(move || mm_consumer_free(sort));
         assert_eq!((c_acquire(join, 300), freer.join().unwrap()), (MM_OK, MM_OK));
     });
@@ -352,9 +361,9 @@ fn a_spill_that_meets_its_stale_handle_against_the_free() {
 
 #[test]
 fn a_spill_against_a_free_that_waits_for_it() {
-    model(|_| {
+    model(|manager| {
         let user_data = Arc::default();
-        let [sort, join] = c_sort_and_join(&user_data);
+        let [sort, join] = c_sort_and_join(&manager, &user_data);
         let asker = thread::spawn(move || c_acquire(join, 300));
         assert_eq!((mm_free_and_wait(sort), Arc::strong_count(&user_data)), (MM_OK, 1));
         assert_eq!(asker.join().unwrap(), MM_OK);
@@ -397,10 +406,10 @@ fn a_fruitless_spill_against_its_waiter() {
 
 #[test]
 fn a_handle_against_its_own_free() {
-    model(|_| {
+    model(|manager| {
         let acquire =
             |mm| mm_acquire_execution(mm, MM_OFF_HEAP, 1, 100, 0, Some(&mut MaybeUninit::uninit()));
-        let mm = open_handle();
+        let mm = open_handle(&manager);
         assert_eq!(acquire(mm), MM_OK);
         let user = thread::spawn(move || (acquire(mm), mm_free(mm)));
         let freed = mm_free(mm);
