@@ -12,6 +12,7 @@ const MODE: Mode = Mode::OffHeap;
 const MIB: u64 = 1 << 20;
 const POOL: u64 = 4096 * MIB;
 const MANY: usize = 100_000;
+const STEP: u64 = 64;
 
 /// Makes a contender under this kind of sharing, in the state or without it.
 type Make = fn(&str, bool) -> Result<Contender>;
@@ -26,20 +27,34 @@ pub struct State {
     pub make: Make,
 }
 
-pub const STATES: [State; 5] = [
+pub const STATES: [State; 7] = [
     State {
         section: "Pressure",
         case: "a request that fits while a task waits for its floor",
         peer: "nobody waiting",
         allowed: [1.5, 1.5],
-        make: |sharing, waits| beside_a_waiter(sharing, waits.then_some(Grant::Partial)),
+        make: |sharing, waits| beside_a_waiter(sharing, waits.then_some(Grant::Partial), pairs),
     },
     State {
         section: "Pressure",
         case: "a request that fits while a required one waits",
         peer: "nobody waiting",
         allowed: [1.5, 1.5],
-        make: |sharing, waits| beside_a_waiter(sharing, waits.then_some(Grant::Required)),
+        make: |sharing, waits| beside_a_waiter(sharing, waits.then_some(Grant::Required), pairs),
+    },
+    State {
+        section: "Pressure",
+        case: "1,024 steps of 64 bytes while a task waits for its floor",
+        peer: "nobody waiting",
+        allowed: [2.0, 2.0],
+        make: |sharing, waits| beside_a_waiter(sharing, waits.then_some(Grant::Partial), steps),
+    },
+    State {
+        section: "Pressure",
+        case: "1,024 steps of 64 bytes while a required request waits",
+        peer: "nobody waiting",
+        allowed: [2.0, 2.0],
+        make: |sharing, waits| beside_a_waiter(sharing, waits.then_some(Grant::Required), steps),
     },
     // Spark moves the pools' border by exactly each request, so each has to take the lock.
     State {
@@ -74,7 +89,11 @@ fn manager(sharing: &str) -> Result<Manager> {
 }
 
 /// One task holds all but 16 MiB. The timed task works within those, which a third finds too few.
-fn beside_a_waiter(sharing: &str, waiter: Option<Grant>) -> Result<Contender> {
+fn beside_a_waiter(
+    sharing: &str,
+    waiter: Option<Grant>,
+    work: impl Fn(&Consumer, u64) -> bool + Sync + 'static,
+) -> Result<Contender> {
     let manager = manager(sharing)?;
     let [large, timed, third] = [1, 2, 3].map(|task| Consumer::new(&manager, MODE, task, "sort"));
     let (large, timed, third) = (large?, timed?, third?);
@@ -87,8 +106,20 @@ fn beside_a_waiter(sharing: &str, waiter: Option<Grant>) -> Result<Contender> {
     let kept = Mutex::new((large, third, request));
     Ok(Box::new(move |_, passes| {
         let _kept = &kept;
-        repeat(passes, |bytes| cycle_consumer(&timed, bytes))
+        work(&timed, passes)
     }))
+}
+
+fn pairs(consumer: &Consumer, passes: u64) -> bool {
+    repeat(passes, |bytes| cycle_consumer(consumer, bytes))
+}
+
+/// A pair stays within even a narrow lease. A holding that climbs and then falls leaves it.
+fn steps(consumer: &Consumer, passes: u64) -> bool {
+    let up = || consumer.acquire(STEP, Grant::Partial, None).is_ok_and(|granted| granted == STEP);
+    let down = || consumer.release(STEP).is_ok();
+    // A pass is timed as one pair for each of the sizes, so it has as many steps.
+    (0..passes).all(|_| SIZES.iter().all(|_| up()) && SIZES.iter().all(|_| down()))
 }
 
 /// In each pass a new consumer grows by every size, and releases nothing until it is dropped.

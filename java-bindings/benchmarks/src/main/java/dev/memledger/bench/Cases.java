@@ -103,7 +103,7 @@ final class Cases {
     }
     slow("every execution request evicts", 1, empty(Pressure::executionEvicts));
     slow("borrowing there and back", 1, empty(Pressure::borrowing));
-    bothSharings("two waiters wake each other", 1, 1.5, empty(Pressure::waking));
+    slow("two waiters wake each other", 1, empty(Pressure::waking));
   }
 
   private void shapes() {
@@ -195,16 +195,11 @@ final class Cases {
     }
   }
 
-  /** A row for the slow path. */
+  /** Adds a row for the slow path, and on one thread the same again under elastic sharing. */
   private void slow(String name, int threads, Plan plan) {
-    bothSharings(name, threads, 2.5, plan);
-  }
-
-  /** Adds a row, and on one thread the same again under elastic sharing. */
-  private void bothSharings(String name, int threads, double goal, Plan plan) {
-    add(name, threads, SPARK, goal, spark(plan), ledger(plan));
+    hard(name, threads, plan);
     if (threads == 1) {
-      elastic(name, goal, plan);
+      elastic(name, NO_SLOWER, plan);
     }
   }
 
