@@ -5,10 +5,11 @@ use super::callbacks::{Callback, Monitor, Operator, by_mode};
 use super::env::{Env, Local, Text, TextArray};
 use super::natives::{Native, natives};
 use super::vm::{self, Weak};
-use super::waiting::{Purpose, answer, timeout};
+use super::waiting::{answer, timeout};
 use crate::Config;
 use crate::ffi::convert::{self, size};
 use crate::ffi::objects::{self, manager};
+use crate::ffi::pending::Purpose;
 use crate::ffi::{fast, slow};
 
 extern "system" fn from_conf(env: Env, _: Static, conf: Local<Text>, heap: i64, cores: i32) -> u64 {
@@ -65,6 +66,10 @@ extern "system" fn set_storage_lock(
 
 extern "system" fn set_unmanaged(env: Env, _: Static, mm: u64, mode: i32, bytes: i64) {
     guard(env, || Ok(manager(mm)?.set_unmanaged(convert::mode(mode)?, size("bytes", bytes)?)?))
+}
+
+extern "system" fn set_lending(env: Env, _: Static, mm: u64, mode: i32, lends: bool) {
+    guard(env, || Ok(manager(mm)?.set_lending(convert::mode(mode)?, lends)?))
 }
 
 extern "system" fn acquire_storage(
@@ -171,6 +176,21 @@ extern "system" fn acquire_required_range(
     })
 }
 
+extern "system" fn acquire_due(
+    env: Env,
+    _: Static,
+    mm: u64,
+    mode: i32,
+    task: i64,
+    bytes: i64,
+    nanos: i64,
+) -> i64 {
+    guard(env, move || {
+        let (mode, bytes) = (convert::mode(mode)?, size("bytes", bytes)?);
+        answer(env, manager(mm)?.request_due(mode, task, bytes, timeout(nanos)), Purpose::Bytes)
+    })
+}
+
 extern "system" fn release_execution(
     env: Env,
     _: Static,
@@ -191,6 +211,7 @@ pub fn natives() -> Vec<Native> {
         c"setEvictor" => set_evictor(_, _, _),
         c"setStorageLock" => set_storage_lock(_, _, _),
         c"setUnmanaged" => set_unmanaged(_, _, _),
+        c"setLending" => set_lending(_, _, _),
         c"acquireStorage" => acquire_storage(_, _, _, _, _),
         c"acquireUnroll" => acquire_unroll(_, _, _, _),
         c"releaseStorage" => release_storage(_, _, _),
@@ -200,5 +221,6 @@ pub fn natives() -> Vec<Native> {
         c"releaseExecution" => release_execution(_, _, _, _),
         c"acquireRequired" => acquire_required(_, _, _, _, _),
         c"acquireRequiredRange" => acquire_required_range(_, _, _, _, _),
+        c"acquireDue" => acquire_due(_, _, _, _, _),
     ]
 }
