@@ -43,6 +43,8 @@ mod policy;
 pub mod process;
 pub mod recorder;
 pub mod report;
+#[cfg(all(test, not(loom)))]
+mod simulator;
 mod size;
 mod store;
 mod sync;

@@ -79,7 +79,7 @@ impl Ledger {
         let doubled = account.peak().saturating_mul(2) - held;
         let (spare, mut depth) =
             (doubled.min(fair.max(step)).min(room).min(REACH), held.min(REACH));
-        if self.queues[at.mode].has_wishes() {
+        if !self.queues[at.mode].is_empty() {
             depth = depth.min(leases.margin().filter(|_| at.task != OWNERS)? / 2);
         }
         // The loan of a task that is not open ends when it holds nothing, which must be seen.

@@ -22,8 +22,7 @@ pub(super) struct Waiter {
     pub who: Who,
     pub task: TaskRef,
     pub bytes: u64,
-    /// `None` if it waits for another thread's eviction or spill.
-    pub wish: Option<Wish>,
+    pub cause: Cause,
     /// When its request first waited, and when it last went back to waiting.
     pub since: Time,
     pub listed: Time,
@@ -32,6 +31,31 @@ pub(super) struct Waiter {
     /// `None` while it sleeps.
     pub verdict: Option<Verdict>,
     pub waker: Option<Waker>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Cause {
+    /// It waits for other tasks to release.
+    Tasks(Wish),
+    /// It waits for another thread's eviction or spill, unless there is room for it before that ends.
+    Callback(Room),
+}
+
+/// The room that would end a wait for a callback.
+#[derive(Clone, Copy)]
+pub(super) enum Room {
+    Execution(AccountRef, Ask, Standing),
+    Storage,
+    NoneWould,
+}
+
+impl Waiter {
+    pub fn wish(&self) -> Option<&Wish> {
+        match &self.cause {
+            Cause::Tasks(wish) => Some(wish),
+            Cause::Callback(_) => None,
+        }
+    }
 }
 
 /// All that is needed to judge a sleeping request again.
@@ -125,7 +149,7 @@ impl Queue {
 
     /// The requests that wait for bytes, woken or not.
     pub fn wishes(&self) -> impl Iterator<Item = (Ticket, &Waiter, &Wish)> {
-        self.iter().filter_map(|(ticket, waiter)| Some((ticket, waiter, waiter.wish.as_ref()?)))
+        self.iter().filter_map(|(ticket, waiter)| Some((ticket, waiter, waiter.wish()?)))
     }
 
     pub fn insisting(&self) -> impl Iterator<Item = (Ticket, &Waiter, &Wish)> {
@@ -145,7 +169,7 @@ impl Queue {
 
     /// What the required requests of the task of this age wait for.
     pub fn required_by(&self, age: u64) -> u64 {
-        let wishes = self.listed.range(Queue::tickets_of(age)).filter_map(|(_, it)| it.wish);
+        let wishes = self.listed.range(Queue::tickets_of(age)).filter_map(|(_, it)| it.wish());
         let required = wishes.filter(|wish| wish.ask.reach == Reach::Required);
         required.fold(0, |sum, wish| sum.saturating_add(wish.awaited))
     }
@@ -156,8 +180,8 @@ impl Queue {
 
     pub fn add(&mut self, age: u64, waiter: Waiter) -> Ticket {
         self.serials += 1;
-        self.wishing += usize::from(waiter.wish.is_some());
-        self.insisting += usize::from(waiter.wish.is_some_and(|wish| wish.insists()));
+        self.wishing += usize::from(waiter.wish().is_some());
+        self.insisting += usize::from(waiter.wish().is_some_and(|wish| wish.insists()));
         let ticket = Ticket { age, serial: self.serials };
         self.listed.insert(ticket, waiter);
         ticket
@@ -165,8 +189,8 @@ impl Queue {
 
     pub fn remove(&mut self, ticket: Ticket) -> Waiter {
         let mut waiter = self.listed.remove(&ticket).expect("a request removes its waiter once");
-        self.wishing -= usize::from(waiter.wish.is_some());
-        self.insisting -= usize::from(waiter.wish.is_some_and(|wish| wish.insists()));
+        self.wishing -= usize::from(waiter.wish().is_some());
+        self.insisting -= usize::from(waiter.wish().is_some_and(|wish| wish.insists()));
         self.due.extend(waiter.waker.take());
         waiter
     }
@@ -195,7 +219,7 @@ impl Queue {
     #[inline]
     pub fn wake_callback_waiters(&mut self) {
         if self.listed.len() > self.wishing {
-            let waiters = self.iter().filter(|(_, waiter)| waiter.wish.is_none());
+            let waiters = self.iter().filter(|(_, waiter)| waiter.wish().is_none());
             let tickets: Vec<_> = waiters.map(|(ticket, _)| ticket).collect();
             tickets.into_iter().for_each(|ticket| self.wake(ticket, Verdict::AskAgain));
         }

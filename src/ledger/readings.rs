@@ -129,8 +129,8 @@ impl Ledger {
             who: waiter.who.clone(),
             bytes: waiter.bytes,
             waited_ms: now.saturating_sub(waiter.since).as_millis() as u64,
-            for_spill: waiter.wish.is_none(),
-            until: match waiter.wish.map(|wish| wish.ask.reach) {
+            for_spill: waiter.wish().is_none(),
+            until: match waiter.wish().map(|wish| wish.ask.reach) {
                 None => "another thread's spill or eviction ends",
                 Some(Reach::Required) => "other tasks release bytes that it cannot do without",
                 Some(Reach::Due) => "other tasks give back what Spark would have granted it",

@@ -191,8 +191,8 @@ impl Ledger {
     /// would serve it. Returns whether it did.
     ///
     /// Borrowers go first, for a request within its share. Younger tasks follow, for one that
-    /// insists. When that has timed out, older ones go too, since they may be waiting for it outside
-    /// the ledger. The oldest holder is spared, so that one task always finishes.
+    /// insists. When that has timed out, older ones that are running go too, since they may be
+    /// waiting for it outside the ledger. The oldest holder is spared, so that one always finishes.
     pub(super) fn make_way_for(&mut self, plea: &Plea) -> bool {
         let (books, patience, mode) = (&self.books, self.settings.patience, plea.at.mode);
         if plea.waited < patience.before_restart(Duration::ZERO) {
@@ -208,7 +208,8 @@ impl Ledger {
         };
         let may_go = |at: &HoldingIndex| {
             let task = &books[at.task];
-            let is_outranked = task.age > age || (plea.has_timed_out && Some(task.age) != oldest);
+            let is_stalled = plea.has_timed_out && Some(task.age) != oldest && !task.has_requests();
+            let is_outranked = task.age > age || is_stalled;
             let is_able = *at != plea.at && task.restartable && task.aside == Aside::No;
             is_able && (is_borrower(*at) || (plea.insists && is_outranked))
         };
@@ -220,8 +221,26 @@ impl Ledger {
             plea.waited >= patience.before_restart(plea.since.saturating_sub(books[at.task].began))
         };
         let chosen = needed(&able, lacks).filter(|it| lacks > 0 && it.iter().all(has_had_its_time));
-        chosen.iter().flatten().for_each(|at| self.tell_to_step_aside(*at));
+        for &at in chosen.iter().flatten() {
+            self.books[at.task].has_lost_its_place = plea.has_timed_out;
+            self.tell_to_step_aside(at);
+        }
         chosen.is_some()
+    }
+
+    /// Makes a waiter that has timed out step aside itself, if others wait too: the task in its way
+    /// may be waiting for one of those. Once all have had their turn in vain, they are refused.
+    pub(super) fn give_up_place(&mut self, at: HoldingIndex) -> bool {
+        let (task, tasks) = (&self.books[at.task], self.books[at.mode].active_tasks());
+        let others_wait = self.queues[at.mode].wishes().any(|(it, ..)| it.age != task.age);
+        let gives_up =
+            task.restartable && others_wait && self.needs[at.mode].note_time_out() <= 2 * tasks;
+        if gives_up {
+            self.books[at.task].has_lost_its_place = true;
+            self.tell_to_step_aside(at);
+            self.books[at.task].aside = Aside::Heard;
+        }
+        gives_up
     }
 
     /// Its host hears of that from a request of the task, waiting or new, or from `check_step_aside`.

@@ -234,7 +234,7 @@ impl Ledger {
         })?;
         self.books[task].is_rerun = true;
         if let Some(EarlierRun { age, needs }) = self.books.departed().take_for_rerun(earlier) {
-            self.books[task].age = age;
+            self.books[task].age = age.unwrap_or(self.books[task].age);
             for mode in Mode::ALL {
                 self.books[HoldingIndex { task, mode }].known_need = needs[mode];
             }
@@ -298,11 +298,12 @@ impl Ledger {
             let (need, holding) = (self.need_of(at[mode]), &self.books[at[mode]]);
             self.needs[mode].note_growth(age, None);
             if need > 0 && !stepped_aside {
-                self.needs[mode].note_finished(need, holding.known_need);
+                self.needs[mode].note_finished(need, holding.known_need > 0);
             }
         }
         if stepped_aside {
             let needs = PerMode::new(|mode| self.books[at[mode]].known_need);
+            let age = Some(age).filter(|_| !self.books[task].has_lost_its_place);
             self.books.departed().keep_for_rerun(id, EarlierRun { age, needs });
         }
     }

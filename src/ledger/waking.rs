@@ -6,10 +6,10 @@
 //! third. If their requests are required, the 40 bytes that are left are kept for the second.
 
 use super::Ledger;
-use super::books::{HoldingIndex, OWNERS};
-use super::queue::{Ticket, Verdict};
+use super::books::{AccountIndex, HoldingIndex, OWNERS};
+use super::queue::{Cause, Room, Standing, Ticket, Verdict};
 use crate::mode::Mode;
-use crate::policy::{Kept, Reach, bounds};
+use crate::policy::{Ask, Bounds, Claims, Kept, Reach, bounds};
 
 /// What would become of one mode's sleepers if every lease's window were empty.
 pub(super) struct Survey {
@@ -22,7 +22,7 @@ impl Ledger {
     /// Whether leaving the manager's lock has anything to do.
     #[inline]
     pub fn needs_review(&self) -> bool {
-        self.queues.iter().any(|queue| queue.has_wishes() || queue.has_due_wakers())
+        self.queues.iter().any(|queue| !queue.is_empty() || queue.has_due_wakers())
     }
 
     /// Wakes whoever can go on, and ends a deadlock. The manager calls this as it leaves its lock.
@@ -34,7 +34,7 @@ impl Ledger {
     }
 
     fn wake_servable(&mut self, mode: Mode) {
-        if !self.queues[mode].has_wishes() {
+        if self.queues[mode].is_empty() {
             return;
         }
         let mut survey = self.survey(mode);
@@ -63,11 +63,13 @@ impl Ledger {
             if let Some(mut view) = view.flatten() {
                 view.pools.release_execution(self.leases[mode].width(), false);
                 view = view.reclaimed(&wish.ask, self.evictable_for(wish, mode));
-                view.pools.book_execution(spoken_for.min(view.pools.total()), false);
                 view.lent = if wish.waits_as_in_spark { lent } else { view.lent };
-                let bounds = bounds(&view, &wish.ask);
+                let mut after_woken = view;
+                after_woken.pools.book_execution(spoken_for.min(view.pools.total()), false);
                 // A wait that Spark would have ended goes on by other rules, which its request applies.
-                if bounds.waits() && (!wish.waits_as_in_spark || bounds.waits_as_in_spark()) {
+                let sleeps_on = |it: &Bounds<'_>| it.waits() && (!wish.waits_as_in_spark || it.waits_as_in_spark());
+                let mut judged = [&view, &after_woken].into_iter().map(|it| bounds(it, &wish.ask));
+                if let Some(bounds) = judged.find(sleeps_on) {
                     wish.add_claim_to(&mut claimed);
                     // What is due to a request changes with each loan, and with the number of tasks.
                     let lacks = (wish.ask.reach != Reach::Due).then(|| bounds.lacks());
@@ -79,6 +81,37 @@ impl Ledger {
             wish.served().add_claim_to(&mut claimed);
             spoken_for = spoken_for.saturating_add(wish.awaited);
         }
+        for (ticket, waiter) in self.queues[mode].iter() {
+            if let (Cause::Callback(room), None) = (waiter.cause, waiter.verdict) {
+                survey.margin = None;
+                let claims = self.callbacks[mode].claims_against(None);
+                let has_room = match room {
+                    Room::Execution(account, ask, standing) => self
+                        .books
+                        .follow(account)
+                        .is_some_and(|it| self.has_room_for(it, (ask, standing), claims)),
+                    Room::Storage => self.books[mode].pools.covers_storage(waiter.bytes, claims),
+                    Room::NoneWould => false,
+                };
+                survey.servable.extend(has_room.then_some(ticket));
+            }
+        }
         survey
+    }
+
+    /// Whether a request could have all its bytes with no eviction and no spill.
+    pub(super) fn has_room_for(
+        &self,
+        index: AccountIndex,
+        (ask, standing): (Ask, Standing),
+        claims: Claims,
+    ) -> bool {
+        let view = self.exact_view(
+            index,
+            (ask.reach, standing),
+            claims,
+            self.kept_from(self.books[index].at()),
+        );
+        bounds(&view.reclaimed(&ask, 0), &ask).room() == ask.most
     }
 }

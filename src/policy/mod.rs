@@ -12,7 +12,7 @@ mod spill_order;
 mod tests;
 mod view;
 
-pub(crate) use bounds::{Spillable, bounds, is_hopeless};
+pub(crate) use bounds::{Bounds, Spillable, bounds, is_hopeless};
 pub(crate) use patience::{Patience, needed};
 pub(crate) use pools::{Claims, Pools, Reclaim, StorageKind};
 pub(crate) use spill_order::SpillOrder;

@@ -17,11 +17,17 @@ impl Patience {
     /// spill. They may be on its own thread, and then never do.
     pub const HOPE: Duration = Duration::from_secs(2);
 
-    /// A task that has made no required request for this long has stopped growing.
-    pub const GROWTH: Duration = Duration::from_secs(2);
+    /// A task that has made no request for this long is no longer expected to grow again.
+    pub const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
     /// Memory stops being scarce once no task has been growing for this long.
     pub const SCARCITY: Duration = Duration::from_secs(10);
+
+    /// After how long without a request a task has stopped growing, if it has grown again
+    /// after `longest_pause` before.
+    pub fn before_growth_ends(longest_pause: Duration) -> Duration {
+        (2 * longest_pause).max(Duration::from_secs(2))
+    }
 
     /// How long a waiter leaves a task alone that had run for `run` when the wait began. Restarting
     /// it then loses no more time than waiting has.

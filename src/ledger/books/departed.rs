@@ -30,7 +30,7 @@ pub(crate) struct Departed {
 /// What a task that stepped aside leaves to its rerun.
 #[derive(Clone, Copy)]
 pub(crate) struct EarlierRun {
-    pub age: u64,
+    pub age: Option<u64>,
     pub needs: PerMode<u64>,
 }
 

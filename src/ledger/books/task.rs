@@ -41,6 +41,9 @@ pub(crate) struct Task {
     pub restartable: bool,
     pub is_rerun: bool,
     pub aside: Aside,
+    /// Set if it steps aside after a time-out. The order of age has then led nowhere, so its rerun
+    /// is the youngest.
+    pub has_lost_its_place: bool,
 }
 
 /// What a task has had past its share. It ends when a task that is not open holds nothing.
@@ -109,6 +112,7 @@ impl Task {
             restartable: true,
             is_rerun: false,
             aside: Aside::No,
+            has_lost_its_place: false,
         }
     }
 

@@ -8,6 +8,7 @@ use crate::error::Result;
 use crate::ledger::Ledger;
 use crate::ledger::books::{AccountId, AccountIndex, Books, Status};
 use crate::ledger::caller::Caller;
+use crate::ledger::queue::{Cause, Room};
 use crate::mode::Mode;
 
 pub(crate) struct SpillRequest {
@@ -59,7 +60,12 @@ impl Procedure for SpillRequest {
             if !choice.is_busy(ledger) {
                 return Ok(Step::Spill(self.plan.begin_call(ledger, choice, direct, None, caller)));
             }
-            let sleep = Sleep { who: ledger.books[direct].who.clone(), task, bytes };
+            let sleep = Sleep {
+                who: ledger.books[direct].who.clone(),
+                task,
+                bytes,
+                cause: Cause::Callback(Room::NoneWould),
+            };
             if ledger.books[direct].spilling == 0
                 && self.waiting.await_callback(ledger, sleep, caller)
             {

@@ -11,6 +11,7 @@ use crate::ledger::books::{HoldingIndex, OWNERS};
 use crate::ledger::callbacks::Evicting;
 use crate::ledger::caller::Caller;
 use crate::ledger::explaining::Shortfall;
+use crate::ledger::queue::{Cause, Room};
 use crate::mode::Mode;
 use crate::policy::{Pools, StorageKind};
 use crate::report::{Outcome, Who};
@@ -96,7 +97,8 @@ impl StorageRequest {
             return false;
         }
         self.evicting.freed = 0;
-        let sleep = Sleep { who: self.who(), task: OWNERS, bytes: self.bytes };
+        let cause = Cause::Callback(if self.must_evict { Room::NoneWould } else { Room::Storage });
+        let sleep = Sleep { who: self.who(), task: OWNERS, bytes: self.bytes, cause };
         self.waiting.await_callback(ledger, sleep, caller)
     }
 

@@ -7,7 +7,7 @@ use crate::ledger::Ledger;
 use crate::ledger::books::{HoldingIndex, TaskIndex};
 use crate::ledger::caller::{Caller, Time};
 use crate::ledger::events::Event;
-use crate::ledger::queue::{Ticket, Verdict, Waiter, Wish};
+use crate::ledger::queue::{Cause, Ticket, Verdict, Waiter};
 use crate::mode::Mode;
 use crate::report::Who;
 
@@ -22,11 +22,12 @@ pub(crate) struct Waiting {
     listed: Option<(Ticket, Time)>,
 }
 
-/// Who is about to wait, and for how many bytes.
+/// Who is about to wait, and for what.
 pub(super) struct Sleep {
     pub who: Who,
     pub task: TaskIndex,
     pub bytes: u64,
+    pub cause: Cause,
 }
 
 impl Waiting {
@@ -53,12 +54,12 @@ impl Waiting {
         self.time_left(caller) == Some(Duration::ZERO)
     }
 
-    /// Lists the request until `alarm` or its deadline. With no wish it waits for a callback.
+    /// Lists the request until `alarm` or its deadline.
     pub(super) fn sleep(
         &mut self,
         ledger: &mut Ledger,
-        Sleep { who, task, bytes }: Sleep,
-        (wish, alarm): (Option<Wish>, Time),
+        Sleep { who, task, bytes, cause }: Sleep,
+        alarm: Time,
         caller: &dyn Caller,
     ) {
         let now = caller.now();
@@ -69,7 +70,7 @@ impl Waiting {
         let deadline = self.timeout.map_or(Time::MAX, |timeout| since.saturating_add(timeout));
         let (age, task) = (ledger.books[task].age, ledger.books.task_ref(task));
         let (thread, verdict, waker) = (caller.callback().map(|_| caller.thread()), None, None);
-        let waiter = Waiter { who, task, bytes, wish, since, listed: now, thread, verdict, waker };
+        let waiter = Waiter { who, task, bytes, cause, since, listed: now, thread, verdict, waker };
         self.listed = Some((ledger.queues[self.mode].add(age, waiter), alarm.min(deadline)));
     }
 
@@ -88,7 +89,7 @@ impl Waiting {
         let alarm =
             self.first_callback_wait.get_or_insert(now).saturating_add(ledger.settings.spill_wait);
         if now < alarm {
-            self.sleep(ledger, sleep, (None, alarm), caller);
+            self.sleep(ledger, sleep, alarm, caller);
         }
         now < alarm
     }

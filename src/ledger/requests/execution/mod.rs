@@ -262,19 +262,21 @@ impl ExecutionRequest {
         self.position = usize::from(stages(self.ask.reach)[0] == Stage::Screen);
     }
 
-    /// Tells `Needs` that a required request grows its task, as of `time`. A small one does not count.
+    /// Tells `Needs` that the task grows, as of `time`. A small one does not count. Ordinary requests
+    /// do, because a host may make required ones only past the share.
     fn note_growth(&self, ledger: &mut Ledger, at: HoldingIndex, time: Time) {
         let holding = &ledger.books[at];
         let held = holding.booked() - holding.found();
         let need = held.saturating_add(self.ask.least).max(holding.known_need);
-        if self.ask.reach == Reach::Required
-            && at.task != OWNERS
-            && need >= ledger.books[at.mode].pools.small()
-        {
-            ledger.books[at].known_need = need;
-            let growth = Some(Growth { at, held, need, time }).filter(|_| !self.standing.yields);
-            ledger.needs[at.mode].note_growth(ledger.books[at.task].age, growth);
+        if at.task == OWNERS || need < ledger.books[at.mode].pools.small() {
+            return;
         }
+        if self.ask.reach == Reach::Required {
+            ledger.books[at].known_need = need;
+        }
+        let growth = Growth { task: ledger.books.task_ref(at.task), held, need, time };
+        let growth = Some(growth).filter(|_| !self.standing.yields);
+        ledger.needs[at.mode].note_growth(ledger.books[at.task].age, growth);
     }
 
     /// Books what was found to the account, and returns how much that is.

@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::ledger::Ledger;
 use crate::ledger::books::Status;
 use crate::ledger::caller::Time;
-use crate::ledger::queue::Wish;
+use crate::ledger::queue::{Cause, Wish};
 use crate::ledger::requests::Step;
 use crate::ledger::requests::waiting::Sleep;
 use crate::ledger::stepping_aside::Plea;
@@ -51,8 +51,10 @@ impl ExecutionRequest {
 
         // From here on it is judged as the queue will judge it, so the two cannot disagree.
         self.give_back(ledger, at);
-        self.standing.goes_ahead = false;
         ledger.close_all_leases();
+        let (now, patience) = (caller.now(), ledger.settings.patience);
+        self.review_standing(ledger, now);
+        self.standing.goes_ahead = false;
         let mut wish = Wish {
             account: ledger.books.reference(account),
             ask: self.ask,
@@ -72,7 +74,6 @@ impl ExecutionRequest {
         }
         wish.awaited = bounds.awaited();
 
-        let (now, patience) = (caller.now(), ledger.settings.patience);
         wish.waits_as_in_spark = bounds.waits_as_in_spark();
         let may_be_unpinned =
             view.has_evictor && view.pools.evictable(self.ask.reach == Reach::Required) > 0;
@@ -114,8 +115,13 @@ impl ExecutionRequest {
         ledger.books[at].raise_need(self.ask.most);
         self.plan.iter_mut().for_each(|plan| plan.start_over());
         let bytes = if self.ask.least > 0 { self.ask.least } else { self.ask.most };
-        let sleep = Sleep { who: ledger.books[account].who.clone(), task: at.task, bytes };
-        self.waiting.sleep(ledger, sleep, (Some(wish), alarm), caller);
+        let sleep = Sleep {
+            who: ledger.books[account].who.clone(),
+            task: at.task,
+            bytes,
+            cause: Cause::Tasks(wish),
+        };
+        self.waiting.sleep(ledger, sleep, alarm, caller);
         Ok(Flow::Take(Step::Wait))
     }
 
@@ -133,6 +139,11 @@ impl ExecutionRequest {
         // Past its floor, a request that can use any number of bytes takes what there is.
         let takes_any = self.ask.reach == Reach::Due && self.ask.least == 0;
         match outcome {
+            Outcome::Refused
+                if self.ask.reach == Reach::Required && ledger.give_up_place(place.at) =>
+            {
+                Err(self.fail(ledger, place, Outcome::SteppedAside, 0))
+            }
             Outcome::TimedOut if !takes_any => Err(self.fail(ledger, place, outcome, self.found)),
             _ => Ok(Flow::Next),
         }

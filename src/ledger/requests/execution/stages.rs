@@ -5,6 +5,7 @@ use crate::error::{Error, Result};
 use crate::ledger::Ledger;
 use crate::ledger::books::{Account, HoldingIndex, OWNERS, Spills};
 use crate::ledger::caller::Caller;
+use crate::ledger::queue::{Cause, Room};
 use crate::ledger::requests::Step;
 use crate::ledger::requests::spill_plan::{Among, SpillPlan, can_be_asked};
 use crate::ledger::requests::waiting::Sleep;
@@ -72,6 +73,7 @@ impl ExecutionRequest {
             _ => Reclaim::borrowing(pools.borrowable(ask.most, claims)),
         };
         if (matches!(plan, Reclaim::Evict(_)) || self.evicting.wants_turn())
+            && !ledger.has_room_for(place.account, (ask, self.standing), claims)
             && ledger.callbacks[mode].must_await_turn(&mut self.evicting, caller)
             && self.await_callback(ledger, place)
         {
@@ -207,8 +209,9 @@ impl ExecutionRequest {
         ledger: &mut Ledger,
         Place { account, at, caller, .. }: Place<'_>,
     ) -> bool {
-        let sleep =
-            Sleep { who: ledger.books[account].who.clone(), task: at.task, bytes: self.ask.most };
+        let room = Room::Execution(ledger.books.reference(account), self.ask, self.standing);
+        let (who, cause) = (ledger.books[account].who.clone(), Cause::Callback(room));
+        let sleep = Sleep { who, task: at.task, bytes: self.ask.most, cause };
         if ledger.books[account].spilling > 0 || !self.waiting.await_callback(ledger, sleep, caller)
         {
             return false;
