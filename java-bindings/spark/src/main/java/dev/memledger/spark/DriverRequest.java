@@ -13,7 +13,7 @@ enum DriverRequest {
   NOT_INSTALLED,
   /** The arguments are a stage attempt. The answer is why it may not be restarted, or empty. */
   JUDGE_STAGE,
-  /** A task steps aside. The argument is its id. */
+  /** A task steps aside. The arguments are its id, and whether to interrupt its thread. */
   RESTART_TASK;
 
   String[] message(String... arguments) {

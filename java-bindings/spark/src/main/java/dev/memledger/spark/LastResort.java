@@ -3,45 +3,44 @@ package dev.memledger.spark;
 import dev.memledger.spark.operators.PageRequest;
 import dev.memledger.spark.operators.ShortGrants;
 import java.io.IOException;
-import java.util.function.LongBinaryOperator;
 import java.util.function.LongSupplier;
 import org.apache.spark.memory.MemoryConsumer;
 import org.apache.spark.memory.MemoryMode;
 import org.apache.spark.memory.TaskMemoryManager;
 
 /**
- * Asks the ledger for a required grant when an operator of Spark's is about to die of a short one.
+ * Asks the ledger again for a consumer that a short grant may kill: for a required grant if it is
+ * known to die, and for what Spark would have granted if that is not known.
  *
  * <p>Spark's manager is not told who asks. A consumer is, when it is asked to spill. So after a
  * short answer this consumer claims to hold one byte. Spark spills the larger consumers first and
  * the asker last, so this one's turn comes when only the asker is left. Instead of spilling, it
- * books the missing bytes as required, and hands them over when Spark asks its manager again.
+ * books the missing bytes, and hands them over when Spark asks its manager again.
  *
  * <p>All of this happens within one request, under the task's monitor.
  */
 final class LastResort extends PluginConsumer {
-  private final LongBinaryOperator acquireRequired;
-  private final LongSupplier share;
-  private final Runnable beforeDeath;
+  /** The task's part, in this consumer's mode. Both grants return the bytes that were booked. */
+  interface Task {
+    long acquireRequired(long least, long most);
+
+    long acquireDue(long bytes);
+
+    long share();
+
+    void beforeDeath();
+  }
+
+  private final Task task;
   private final ShortGrants shortGrants = new ShortGrants();
   private final WorkingSet workingSet = new WorkingSet();
 
   private boolean requestIsShort;
   private long bookedAhead;
 
-  /**
-   * {@code acquireRequired} takes the least and the most bytes, and returns those it has booked.
-   */
-  LastResort(
-      TaskMemoryManager memory,
-      MemoryMode mode,
-      LongBinaryOperator acquireRequired,
-      LongSupplier share,
-      Runnable beforeDeath) {
+  LastResort(TaskMemoryManager memory, MemoryMode mode, Task task) {
     super(memory, mode, "required grants");
-    this.acquireRequired = acquireRequired;
-    this.share = share;
-    this.beforeDeath = beforeDeath;
+    this.task = task;
   }
 
   /** Answers a request to Spark's manager. */
@@ -69,9 +68,12 @@ final class LastResort extends PluginConsumer {
     requestIsShort = false;
     return switch (shortGrants.effectOn(asker)) {
       case SURVIVES -> 0;
+      case UNKNOWN -> spillAskerOrBookDue(missing, asker);
       case DIES -> require(missing);
-      case DIES_OF_LOSING_GROUND ->
-          workingSet.needs(missing, share.getAsLong()) ? book(missing, missing) : 0;
+      case DIES_OF_LOSING_GROUND -> {
+        boolean booked = workingSet.needs(missing, task.share()) && book(missing, missing) > 0;
+        yield booked ? bookedAhead : spillAskerOrBookDue(missing, asker);
+      }
       case DIES_UNLESS_IT_SPILLS -> spillAsker(missing, asker) > 0 ? 0 : require(missing);
       case SPILLS_THEN_DIES -> {
         long freed = spillAsker(missing, asker);
@@ -83,6 +85,15 @@ final class LastResort extends PluginConsumer {
   /** This is what Spark would do next, but it would give this consumer no turn afterwards. */
   private static long spillAsker(long missing, MemoryConsumer asker) throws IOException {
     return asker.getUsed() > 0 ? asker.spill(missing, asker) : 0;
+  }
+
+  private long spillAskerOrBookDue(long missing, MemoryConsumer asker) throws IOException {
+    long freed = spillAsker(missing, asker);
+    if (freed > 0) {
+      return freed;
+    }
+    bookedAhead = task.acquireDue(missing);
+    return bookedAhead;
   }
 
   /** As in Spark, a short page is good enough if it holds the asker's next record. */
@@ -101,13 +112,13 @@ final class LastResort extends PluginConsumer {
 
   private long bookOrDie(long least, long most) {
     if (book(least, most) < least) {
-      beforeDeath.run();
+      task.beforeDeath();
     }
     return bookedAhead;
   }
 
   private long book(long least, long most) {
-    bookedAhead = acquireRequired.applyAsLong(least, most);
+    bookedAhead = task.acquireRequired(least, most);
     return bookedAhead;
   }
 }

@@ -60,7 +60,7 @@ final class MemledgerMemoryManager extends UnifiedMemoryManager
     tasks =
         new RunningTasks(
             new RunningTask.Shared(
-                ledger, new TaskFields(), restarts, reporter, sizes.isElastic()));
+                ledger, new TaskFields(), restarts, new Reruns(), reporter, sizes.isElastic()));
     unmanaged = new UnmanagedMemory(sizes.stock(), ledger);
     onHeap = new PoolViews(this, ledger, MemoryMode.ON_HEAP, maxHeapMemory());
     offHeap = new PoolViews(this, ledger, MemoryMode.OFF_HEAP, maxOffHeapMemory());
@@ -80,7 +80,11 @@ final class MemledgerMemoryManager extends UnifiedMemoryManager
         open -> {
           open.setStorageLock(this, this::copyPoolSizes);
           open.setEvictor(this::evict);
-          open.setTaskSpiller(tasks);
+          open.setTaskSpiller(tasks.spiller());
+          open.setLoanRecaller(tasks.loanRecaller());
+          for (MemoryMode mode : MemoryMode.values()) {
+            open.setLending(Modes.ofLedger(mode), Modes.isLent(mode));
+          }
         });
     copyPoolSizes();
     watcher.start();

@@ -15,4 +15,9 @@ final class Modes {
   static MemoryMode ofSpark(dev.memledger.MemoryMode mode) {
     return mode == dev.memledger.MemoryMode.ON_HEAP ? MemoryMode.ON_HEAP : MemoryMode.OFF_HEAP;
   }
+
+  /** The heap is not measured, and what its pool leaves idle may hold what jobs never book. */
+  static boolean isLent(MemoryMode mode) {
+    return mode == MemoryMode.OFF_HEAP;
+  }
 }

@@ -60,7 +60,8 @@ final class OnDriver implements DriverPlugin {
         case INSTALLED -> failedExecutors.succeeded();
         case NOT_INSTALLED -> failedExecutors.failed(words[1]);
         case RESTART_TASK ->
-            spark.killTaskAttempt(Long.parseLong(words[1]), false, Restarts.REASON);
+            spark.killTaskAttempt(
+                Long.parseLong(words[1]), Boolean.parseBoolean(words[2]), Restarts.REASON);
         case JUDGE_STAGE -> {
           StageAttempt attempt = StageAttempt.parse(Arrays.copyOfRange(words, 1, words.length));
           return judge.obstacle(attempt).orElse("");

@@ -1,15 +1,21 @@
 package dev.memledger.spark;
 
 import dev.memledger.MemoryMode;
+import dev.memledger.StepAsideException;
 import java.util.Arrays;
 import java.util.Optional;
+import java.util.OptionalLong;
 import org.apache.spark.TaskContext;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
 
 /**
  * Whether one task may be restarted, which is also whether it may borrow. It may from the driver's
  * verdict on its stage until it begins to commit, and the ledger is told of both moments.
  */
 final class RestartPermit {
+  private static final Logger LOG = LoggerFactory.getLogger(MemledgerPlugin.class);
+
   private final TaskContext task;
   private final OpenLedger ledger;
   private final Restarts restarts;
@@ -17,6 +23,7 @@ final class RestartPermit {
   private volatile Optional<String> obstacle = Optional.of("the driver has not judged its stage");
   private volatile boolean worthWaiting = true;
   private volatile boolean committing;
+  private volatile boolean hasLostRows;
 
   // Guarded by this. A verdict may come late, and must not open a task again that has ended.
   private boolean expired;
@@ -28,11 +35,22 @@ final class RestartPermit {
   }
 
   /** Opens the task in the ledger, at first as one that may not be restarted. */
-  static RestartPermit open(TaskContext task, OpenLedger ledger, Restarts restarts) {
+  static RestartPermit open(
+      TaskContext task, OpenLedger ledger, Restarts restarts, OptionalLong earlierAttempt) {
     RestartPermit permit = new RestartPermit(task, ledger, restarts);
     permit.tellLedger(false);
+    earlierAttempt.ifPresent(permit::markRerun);
     restarts.obstacle(task).thenAccept(permit::hear);
     return permit;
+  }
+
+  private void markRerun(long earlier) {
+    try {
+      ledger.run(open -> open.markRerun(id(), earlier));
+    } catch (IllegalArgumentException e) {
+      // Another plugin's engine has booked memory for the task before this plugin heard of it.
+      LOG.debug("Task {} counts as a first attempt", id(), e);
+    }
   }
 
   private synchronized void hear(Optional<String> verdict) {
@@ -65,12 +83,32 @@ final class RestartPermit {
     }
   }
 
+  /** The same for a step aside that came between the task's requests. It does not wait. */
+  void pollStepAside() {
+    try {
+      ledger.run(open -> open.checkStepAside(id()));
+    } catch (StepAsideException e) {
+      LOG.info("{}", e.getMessage());
+      restarts.restartInBackground(task);
+    }
+  }
+
+  /** Runs {@code action} if the task may be restarted. It cannot begin to commit meanwhile. */
+  synchronized void runIfValid(Runnable action) {
+    if (!expired && obstacle.isEmpty()) {
+      action.run();
+    }
+  }
+
+  /** Returns once the task has been killed. Call it inside {@link #runIfValid}. */
+  void restartForLostRows() {
+    hasLostRows = true;
+    restarts.restartFromOutside(task);
+  }
+
   /** Ends the permit, or throws if the task has stepped aside already. */
   void beginCommit() {
-    synchronized (this) {
-      expired = true;
-      tellLedger(false);
-    }
+    expire();
     requireAllRows();
     committing = true;
   }
@@ -85,15 +123,21 @@ final class RestartPermit {
 
   /** Call this before the ledger ends the task. Spark looks for a kill once more afterwards. */
   void end() {
-    synchronized (this) {
-      expired = true;
-    }
+    expire();
     restartIfAside();
   }
 
-  private boolean hasSteppedAside() {
-    return Arrays.stream(MemoryMode.values())
-        .anyMatch(mode -> ledger.get(open -> open.taskFigures(id(), mode).steppedAside(), false));
+  /** This also withdraws a step aside that nobody has heard of. */
+  private synchronized void expire() {
+    expired = true;
+    tellLedger(false);
+  }
+
+  boolean hasSteppedAside() {
+    return hasLostRows
+        || Arrays.stream(MemoryMode.values())
+            .anyMatch(
+                mode -> ledger.get(open -> open.taskFigures(id(), mode).steppedAside(), false));
   }
 
   private void tellLedger(boolean restartable) {

@@ -33,6 +33,10 @@ final class Restarts {
   private final RecentAttempts<CompletableFuture<Optional<String>>> verdicts =
       new RecentAttempts<>(attempt -> CompletableFuture.supplyAsync(() -> ask(attempt), asker));
 
+  /** Each may wait long for the driver. */
+  private final ExecutorService restarters =
+      Executors.newCachedThreadPool(Daemons.named("memledger-restarter"));
+
   private volatile PluginContext plugin;
 
   void connect(PluginContext context) {
@@ -41,6 +45,7 @@ final class Restarts {
 
   void stop() {
     asker.shutdownNow();
+    restarters.shutdown();
   }
 
   /** Completes with the reason why {@code task} may not be restarted, or empty if it may. */
@@ -75,11 +80,38 @@ final class Restarts {
    * another exception. After the driver's kill the task counts as killed however it ends.
    */
   void restart(TaskContext task) {
-    if (task.isInterrupted()) {
-      return;
+    kill(task, /* interrupt= */ false);
+  }
+
+  /**
+   * The same from a thread that is not the task's. The task may be asleep, so its thread is
+   * interrupted. It may also end at any moment, so its Python workers are told first.
+   */
+  void restartFromOutside(TaskContext task) {
+    abandonWorkers(task);
+    kill(task, /* interrupt= */ true);
+  }
+
+  /** The same without waiting. */
+  void restartInBackground(TaskContext task) {
+    restarters.execute(() -> restartFromOutside(task));
+  }
+
+  private void kill(TaskContext task, boolean interrupt) {
+    if (!task.isInterrupted()) {
+      askDriverToKill(task, interrupt);
     }
+    abandonWorkers(task);
+  }
+
+  private static void abandonWorkers(TaskContext task) {
+    PythonWorkers.abandon(task, new TaskKilledException(REASON));
+  }
+
+  private void askDriverToKill(TaskContext task, boolean interrupt) {
+    String id = Long.toString(task.taskAttemptId());
     try {
-      plugin.send(DriverRequest.RESTART_TASK.message(Long.toString(task.taskAttemptId())));
+      plugin.send(DriverRequest.RESTART_TASK.message(id, Boolean.toString(interrupt)));
       awaitDriver(task::isInterrupted);
     } catch (IOException | IllegalStateException e) {
       LOG.warn("Could not ask the driver to restart task {}", task.taskAttemptId(), e);
@@ -88,7 +120,6 @@ final class Restarts {
       // It can no longer succeed. A wrapped exception may now count as one failure.
       task.markInterrupted(REASON);
     }
-    PythonWorkers.abandon(task, new TaskKilledException(REASON));
   }
 
   /** Waits until the driver has done something, but not for long: other tasks need the memory. */

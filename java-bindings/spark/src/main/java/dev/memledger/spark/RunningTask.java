@@ -11,6 +11,7 @@ import java.util.Arrays;
 import java.util.EnumMap;
 import java.util.List;
 import java.util.Map;
+import java.util.function.Function;
 import java.util.function.LongSupplier;
 import org.apache.spark.TaskContext;
 import org.apache.spark.executor.TaskMetrics;
@@ -27,6 +28,7 @@ final class RunningTask {
       OpenLedger ledger,
       TaskFields fields,
       Restarts restarts,
+      Reruns reruns,
       ExecutorReporter reporter,
       boolean elastic) {}
 
@@ -37,7 +39,9 @@ final class RunningTask {
   private final Shared shared;
   private final OpenLedger ledger;
   private final RestartPermit permit;
+  private final TaskMonitor monitor;
   private final SpillBridge bridge;
+  private final LoanRecall loanRecall;
 
   /** Empty under Spark's sharing, where a short grant stays short. */
   private final Map<MemoryMode, LastResort> lastResorts = new EnumMap<>(MemoryMode.class);
@@ -50,8 +54,18 @@ final class RunningTask {
     this.id = context.taskAttemptId();
     this.shared = shared;
     this.ledger = shared.ledger();
-    this.permit = RestartPermit.open(context, ledger, shared.restarts());
-    this.bridge = new SpillBridge(context, ledger, this::sparkConsumers);
+    this.permit =
+        RestartPermit.open(
+            context, ledger, shared.restarts(), shared.reruns().earlierAttempt(context));
+    this.monitor = new TaskMonitor(context.taskMemoryManager());
+    this.bridge = new SpillBridge(context, ledger, monitor, this::sparkConsumers);
+    this.loanRecall =
+        new LoanRecall(
+            context,
+            monitor,
+            permit,
+            this::sparkConsumers,
+            () -> shared.reporter().spilledForLedger(id));
   }
 
   static RunningTask start(TaskContext context, Shared shared) {
@@ -68,13 +82,7 @@ final class RunningTask {
   }
 
   private void addLastResort(MemoryMode mode) {
-    LastResort lastResort =
-        new LastResort(
-            context.taskMemoryManager(),
-            mode,
-            (least, most) -> acquireRequired(least, most, mode),
-            () -> share(mode),
-            this::abandonWorkers);
+    LastResort lastResort = new LastResort(context.taskMemoryManager(), mode, new InMode(mode));
     lastResorts.put(mode, lastResort);
     lastResort.register();
   }
@@ -93,7 +101,7 @@ final class RunningTask {
 
   /** Answers one of Spark's requests. {@code ordinary} asks the ledger by the usual rules. */
   long answer(long bytes, MemoryMode mode, LongSupplier ordinary) {
-    bridge.noteRequest();
+    monitor.noteRequest();
     LastResort lastResort = lastResorts.get(mode);
     if (lastResort != null && permit.isPending() && wouldBorrow(bytes, mode)) {
       permit.awaitVerdict();
@@ -110,7 +118,8 @@ final class RunningTask {
   }
 
   private boolean wouldBorrow(long bytes, MemoryMode mode) {
-    return bytes > share(mode) - ledger.get(open -> figures(open, mode).used(), 0L);
+    return Modes.isLent(mode)
+        && bytes > share(mode) - ledger.get(open -> figures(open, mode).used(), 0L);
   }
 
   void released(long bytes, MemoryMode mode) {
@@ -120,11 +129,11 @@ final class RunningTask {
     }
   }
 
-  private long acquireRequired(long least, long most, MemoryMode mode) {
+  /** Makes a request that may wait, and in which the task may have to step aside. */
+  private long insist(Function<MemoryManager, Long> request) {
     permit.awaitVerdict();
     try {
-      return ledger.get(
-          open -> open.acquireRequiredRange(least, most, id, Modes.ofLedger(mode)), 0L);
+      return ledger.get(request, 0L);
     } catch (TaskCancelledException | StepAsideException e) {
       throw asKill(e);
     }
@@ -157,6 +166,10 @@ final class RunningTask {
     }
   }
 
+  void recallLoan(MemoryMode mode, long bytes, Duration timeout) throws InterruptedException {
+    loanRecall.recall(mode, bytes, timeout);
+  }
+
   /** Ends the waits of a killed task. As in Spark, it still gets memory that is free. */
   synchronized void interruptIfKilled() {
     if (!interruptedOrEnded && context.isInterrupted()) {
@@ -171,6 +184,9 @@ final class RunningTask {
       interruptedOrEnded = true;
     }
     permit.end();
+    if (permit.hasSteppedAside()) {
+      shared.reruns().steppedAside(context);
+    }
     shared.reporter().taskEnding(id);
     long freed = ledger.get(this::retire, 0L);
     shared.reporter().taskEnded(id);
@@ -201,5 +217,33 @@ final class RunningTask {
 
   private TaskFigures figures(MemoryManager open, MemoryMode mode) {
     return open.taskFigures(id, Modes.ofLedger(mode));
+  }
+
+  private final class InMode implements LastResort.Task {
+    private final MemoryMode mode;
+
+    InMode(MemoryMode mode) {
+      this.mode = mode;
+    }
+
+    @Override
+    public long acquireRequired(long least, long most) {
+      return insist(open -> open.acquireRequiredRange(least, most, id, Modes.ofLedger(mode)));
+    }
+
+    @Override
+    public long acquireDue(long bytes) {
+      return insist(open -> open.acquireDue(bytes, id, Modes.ofLedger(mode)));
+    }
+
+    @Override
+    public long share() {
+      return RunningTask.this.share(mode);
+    }
+
+    @Override
+    public void beforeDeath() {
+      abandonWorkers();
+    }
   }
 }

@@ -10,7 +10,7 @@ import java.util.concurrent.ConcurrentHashMap;
 import org.apache.spark.TaskContext;
 
 /** Follows Spark's tasks from their start to their end. */
-final class RunningTasks implements TaskSpiller {
+final class RunningTasks {
   private final OpenLedger ledger;
   private final RunningTask.Shared shared;
   private final Map<Long, RunningTask> running = new ConcurrentHashMap<>();
@@ -71,18 +71,42 @@ final class RunningTasks implements TaskSpiller {
     running.values().forEach(RunningTask::interruptIfKilled);
   }
 
-  @Override
-  public void spill(long taskId, MemoryMode mode, long bytes) throws InterruptedException {
-    spill(taskId, mode, bytes, null);
+  void pollStepAsides() {
+    running.values().forEach(task -> task.permit().pollStepAside());
   }
 
-  @Override
-  public void spill(long taskId, MemoryMode mode, long bytes, Duration timeLeft)
-      throws InterruptedException {
-    RunningTask task = running.get(taskId);
-    if (task != null) {
-      Duration timeout = timeLeft != null ? timeLeft : ChronoUnit.FOREVER.getDuration();
-      task.spillSparkConsumers(Modes.ofSpark(mode), bytes, timeout);
-    }
+  /** Spills a task's Spark consumers for one of its consumers in the ledger. */
+  TaskSpiller spiller() {
+    return callback(RunningTask::spillSparkConsumers);
+  }
+
+  /** Spills them for another task. */
+  TaskSpiller loanRecaller() {
+    return callback(RunningTask::recallLoan);
+  }
+
+  private interface Spill {
+    void run(
+        RunningTask task, org.apache.spark.memory.MemoryMode mode, long bytes, Duration timeout)
+        throws InterruptedException;
+  }
+
+  private TaskSpiller callback(Spill spill) {
+    return new TaskSpiller() {
+      @Override
+      public void spill(long taskId, MemoryMode mode, long bytes) throws InterruptedException {
+        spill(taskId, mode, bytes, null);
+      }
+
+      @Override
+      public void spill(long taskId, MemoryMode mode, long bytes, Duration timeLeft)
+          throws InterruptedException {
+        RunningTask task = running.get(taskId);
+        if (task != null) {
+          Duration timeout = timeLeft != null ? timeLeft : ChronoUnit.FOREVER.getDuration();
+          spill.run(task, Modes.ofSpark(mode), bytes, timeout);
+        }
+      }
+    };
   }
 }

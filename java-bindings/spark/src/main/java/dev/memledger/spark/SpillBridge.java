@@ -9,7 +9,6 @@ import java.util.Map;
 import java.util.function.Predicate;
 import java.util.function.Supplier;
 import org.apache.spark.TaskContext;
-import org.apache.spark.TaskContext$;
 import org.apache.spark.memory.MemoryConsumer;
 import org.apache.spark.memory.MemoryMode;
 
@@ -21,20 +20,19 @@ final class SpillBridge {
   private final TaskMonitor monitor;
   private final Map<MemoryMode, Proxy> proxies = new EnumMap<>(MemoryMode.class);
 
-  SpillBridge(TaskContext task, OpenLedger ledger, Supplier<List<MemoryConsumer>> sparkConsumers) {
+  SpillBridge(
+      TaskContext task,
+      OpenLedger ledger,
+      TaskMonitor monitor,
+      Supplier<List<MemoryConsumer>> sparkConsumers) {
     this.task = task;
     this.ledger = ledger;
     this.sparkConsumers = sparkConsumers;
-    this.monitor = new TaskMonitor(task.taskMemoryManager());
+    this.monitor = monitor;
     for (MemoryMode mode : MemoryMode.values()) {
       proxies.put(mode, new Proxy(mode));
     }
     proxies.values().forEach(Proxy::register);
-  }
-
-  /** Call this at the start of each of Spark's requests. */
-  void noteRequest() {
-    monitor.noteRequest();
   }
 
   /** Makes Spark's consumers release {@code bytes} if they can, from any thread. Books nothing. */
@@ -46,15 +44,8 @@ final class SpillBridge {
   }
 
   private void spill(Predicate<MemoryConsumer> isSafe, MemoryMode mode, long bytes) {
-    // Consumers look for their task on the current thread, which may not be the task's.
-    TaskContext outer = TaskContext.get();
-    TaskContext$.MODULE$.setTaskContext(task);
-    try {
-      List<MemoryConsumer> safe = sparkConsumers.get().stream().filter(isSafe).toList();
-      SparkSpillLoop.run(safe, proxies.get(mode), bytes);
-    } finally {
-      TaskContext$.MODULE$.setTaskContext(outer);
-    }
+    List<MemoryConsumer> safe = sparkConsumers.get().stream().filter(isSafe).toList();
+    TaskScope.run(task, () -> SparkSpillLoop.run(safe, proxies.get(mode), bytes));
   }
 
   /** All of the task's consumers in the ledger, as one of Spark's. */

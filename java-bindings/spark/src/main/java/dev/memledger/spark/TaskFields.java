@@ -21,7 +21,10 @@ final class TaskFields {
     offHeapPeak = SparkField.find(owner, "peakOffHeapMemory", Long.class).orElse(null);
   }
 
-  /** Returns the task's consumers without the plugin's. Call it under the task's monitor. */
+  /**
+   * Returns the task's consumers without the plugin's. Without the task's monitor, it may throw
+   * {@code ConcurrentModificationException}.
+   */
   List<MemoryConsumer> sparkConsumers(TaskMemoryManager memory) {
     return ((Set<?>) consumers.get(memory))
         .stream()

@@ -7,6 +7,7 @@ import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.LongSupplier;
+import org.apache.spark.TaskContext;
 import org.apache.spark.unsafe.Platform;
 
 /**
@@ -14,8 +15,9 @@ import org.apache.spark.unsafe.Platform;
  *
  * <p>Spark holds it for the whole of a request: while it waits for other tasks, while it writes a
  * spill, and while it runs an engine's callback, which may need a lock of the very thread that
- * wants the monitor. Java cannot give up entering a monitor. So an engine's thread has a helper
- * thread enter in its place, and stops waiting for the helper when its time is up.
+ * wants the monitor. Java cannot give up entering a monitor. So an engine's thread, or another
+ * task's, has a helper thread enter in its place, and stops waiting for the helper when its time is
+ * up.
  *
  * <p>One thread enters by itself: the <i>sole requester</i>, which has made all of Spark's requests
  * for this task so far. Nobody else can then be inside a request, and the consumers are its own.
@@ -116,6 +118,28 @@ final class TaskMonitor {
         Duration waited = Duration.ofNanos(System.nanoTime() - start);
         boolean stuck = callbacksRunning.get() > 0 && waited.compareTo(PATIENCE) > 0;
         if ((stuck || waited.compareTo(timeout) > 0) && withdrawIfBlocked(job)) {
+          return;
+        }
+      }
+    } finally {
+      withdraw(job);
+    }
+    job.rethrowFailure();
+  }
+
+  /**
+   * Runs {@code action} under the monitor on the helper, unless the task is inside a request. An
+   * action that has begun goes on by itself after {@code timeout}, or once the caller is killed.
+   */
+  void runAside(Runnable action, Duration timeout) throws InterruptedException {
+    long start = System.nanoTime();
+    TaskContext caller = TaskContext.get();
+    Job job = new Job(action);
+    submit(job);
+    try {
+      while (!job.ended.await(LOOK_INTERVAL_MS, TimeUnit.MILLISECONDS)) {
+        boolean isLate = Duration.ofNanos(System.nanoTime() - start).compareTo(timeout) > 0;
+        if (isLate || (caller != null && caller.isInterrupted()) || withdrawIfBlocked(job)) {
           return;
         }
       }

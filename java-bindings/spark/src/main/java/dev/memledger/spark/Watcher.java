@@ -8,7 +8,10 @@ import org.apache.spark.memory.MemoryMode;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
-/** The thread that looks for what nobody announces: kills, unmanaged memory, and new waits. */
+/**
+ * The thread that looks for what nobody announces: kills, step asides, unmanaged memory, and new
+ * waits.
+ */
 final class Watcher {
   private static final Logger LOG = LoggerFactory.getLogger(MemledgerPlugin.class);
   private static final long INTERVAL_MS = 50;
@@ -38,6 +41,7 @@ final class Watcher {
   private void look() {
     try {
       tasks.interruptKilled();
+      tasks.pollStepAsides();
       unmanaged.update(MemoryMode.ON_HEAP);
       unmanaged.update(MemoryMode.OFF_HEAP);
       if (LOG.isInfoEnabled()) {

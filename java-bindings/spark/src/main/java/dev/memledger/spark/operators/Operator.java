@@ -117,6 +117,17 @@ public enum Operator {
     private Places() {}
   }
 
+  /** The private fields by which a loan is recalled. */
+  static final class Fields {
+    /** Each is null until the result is read, and is then the lock that its reader takes. */
+    static final Member SQL_SORTER_READER = new Member(SQL_SORTER.className, "readingIterator");
+
+    static final Member BYTES_MAP_READER = new Member(BYTES_MAP.className, "destructiveIterator");
+    static final Member BYTES_MAP_FILES = new Member(BYTES_MAP.className, "spillWriters");
+
+    private Fields() {}
+  }
+
   private static final ClassValue<Optional<Operator>> BY_CLASS =
       new ClassValue<>() {
         @Override
@@ -150,7 +161,8 @@ public enum Operator {
 
   /**
    * Returns a line for each name in the table that {@code loader} should have and does not. A
-   * vendor's Spark may have renamed it, and the operator would then lose its required grants.
+   * vendor's Spark may have renamed it, and the operator would then lose its required grants, or
+   * keep its loans.
    */
   public static List<String> missingFrom(ClassLoader loader, SparkConf conf) {
     Stream<Operator> expected = Stream.of(values()).filter(operator -> operator.isExpected(conf));
@@ -161,9 +173,19 @@ public enum Operator {
   }
 
   private Stream<String> missingNames(ClassLoader loader) {
-    return Stream.concat(Stream.of(Place.inClass(className)), places.stream())
-        .filter(place -> !place.existsIn(loader))
-        .map(place -> place + " (" + title + ")");
+    return Stream.concat(
+            Stream.concat(Stream.of(Place.inClass(className)), places.stream())
+                .filter(place -> !place.existsIn(loader)),
+            fields().stream().filter(field -> !field.existsIn(loader)))
+        .map(name -> name + " (" + title + ")");
+  }
+
+  private List<Member> fields() {
+    return switch (this) {
+      case SQL_SORTER -> List.of(Fields.SQL_SORTER_READER);
+      case BYTES_MAP -> List.of(Fields.BYTES_MAP_READER, Fields.BYTES_MAP_FILES);
+      default -> List.of();
+    };
   }
 
   private boolean isExpected(SparkConf conf) {

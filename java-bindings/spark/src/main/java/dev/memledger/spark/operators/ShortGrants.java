@@ -13,15 +13,17 @@ import org.apache.spark.unsafe.map.BytesToBytesMap;
  * What a short grant does to each {@link Operator}. That depends on where it asks, which the stack
  * tells.
  *
- * <p>Many survive it: the RDD collections spill, a Python UDF's queue goes to disk, the first-level
- * aggregation map is done without, and the streaming shuffle ignores the answer. Any other
- * project's consumer is taken to survive too, since nothing says otherwise.
+ * <p>Many survive it: the RDD collections spill, a Python UDF's queue goes to disk, and the
+ * first-level aggregation map is done without. Nothing says what becomes of another project's
+ * consumer.
  */
 public final class ShortGrants {
   /** What becomes of a consumer that gets less than it needs. */
   public enum Effect {
     /** It spills, or does without. */
     SURVIVES,
+    /** It may not survive, and counts on what Spark would have granted. */
+    UNKNOWN,
     /** Its task fails. */
     DIES,
     /** Spilling itself does away with its need. */
@@ -52,7 +54,7 @@ public final class ShortGrants {
 
   /** Call this from inside the request of {@code asker}. */
   public Effect effectOn(MemoryConsumer asker) {
-    return Operator.of(asker).map(operator -> effectOn(operator, asker)).orElse(Effect.SURVIVES);
+    return Operator.of(asker).map(operator -> effectOn(operator, asker)).orElse(Effect.UNKNOWN);
   }
 
   private Effect effectOn(Operator operator, MemoryConsumer asker) {
@@ -64,8 +66,8 @@ public final class ShortGrants {
       case WINDOW_CACHE -> onWindowCache(asker.getUsed());
       // Comet's sort releases a reserve and merges in the same bytes.
       case COMET -> Effect.DIES_OF_LOSING_GROUND;
-      case AGGREGATION_BATCH, PYTHON_QUEUE, RDD_SORTER, RDD_MAP, COMET_SHUFFLE, GLUTEN ->
-          Effect.SURVIVES;
+      case AGGREGATION_BATCH, PYTHON_QUEUE, RDD_SORTER, RDD_MAP -> Effect.SURVIVES;
+      case COMET_SHUFFLE, GLUTEN -> Effect.UNKNOWN;
     };
   }
 
@@ -87,7 +89,7 @@ public final class ShortGrants {
       return map.numValues() > 0 ? Effect.SURVIVES : Effect.SPILLS_THEN_DIES;
     }
     boolean ofSql = owner.filter(it -> it.getClassName().startsWith(SQL)).isPresent();
-    return ofSql ? Effect.DIES : Effect.SURVIVES;
+    return ofSql ? Effect.DIES : Effect.UNKNOWN;
   }
 
   /**
