@@ -1,6 +1,6 @@
 # The Spark plugin, its examples, and all that runs against Spark's own classes.
-.PHONY: spark-jar test-spark test-spark-junit demo-spark demo-external-sort bench-spark \
-	bench-spark-jobs clean-spark
+.PHONY: spark-jar test-spark test-spark-junit test-spark-heap demo-spark demo-external-sort \
+	bench-spark bench-spark-jobs clean-spark
 
 SPARK_JAR := $(CURDIR)/target/dist/memledger-spark.jar
 SPARK_DIR := $(CURDIR)/target/spark
@@ -53,6 +53,10 @@ SPARK_TEST ?= dev/memledger/spark/**/*Test
 test-spark-junit: $(SPARK_JAR) $(SPARK_DIR)/libengine.so
 	$(SPARK_MAVEN) -pl spark-tests/spark3,spark-tests/spark4 -am test \
 		-Dtest='$(SPARK_TEST)' -Dsurefire.failIfNoSpecifiedTests=false
+
+# Jobs that fill a real heap. Each starts a JVM, so they are no part of `make test`.
+test-spark-heap:
+	$(MAKE) test-spark-junit SPARK_TEST=RealHeapJobs
 
 SPARK_DEMO = --master 'local[8]' --conf spark.memory.offHeap.size=64m --conf spark.rdd.compress=false \
 	--class SparkDemo $(SPARK_DIR)/examples.jar

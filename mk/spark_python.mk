@@ -17,4 +17,4 @@ $(SPARK_DIR)/%/python:
 	rm -rf $@.package
 
 test-pyspark: $(PYTHON_LIBRARIES) $(PYSPARK_HOMES)
-	PYTHONPATH=$(PYTHON_LIBRARIES) $(MAKE) test-spark-junit SPARK_TEST=PySparkJobs
+	PYTHONPATH=$(PYTHON_LIBRARIES) $(MAKE) test-spark-junit SPARK_TEST=PySparkJobs,PySparkSleepers

@@ -4,7 +4,6 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
-import org.apache.spark.SparkEnv;
 import org.apache.spark.memory.MemoryMode;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
@@ -34,9 +33,7 @@ class ElasticJobsTest {
     Job sort =
         session -> {
           // Three other tasks hold a byte each, so Spark's share for the sort is 16 MiB.
-          for (long other = -3; other < 0; other++) {
-            SparkEnv.get().memoryManager().acquireExecutionMemory(1, other, MemoryMode.OFF_HEAP);
-          }
+          IdleTasks.start(3, MemoryMode.OFF_HEAP);
           return Queries.digest(
               session
                   .range(0, 6_000, 1, 1)

@@ -38,6 +38,9 @@ final class JobsBench {
   /** Even jobs should cost nothing, and a tenth is within the noise of a few runs. */
   private static final double NO_WORSE = 0.9;
 
+  /** 1 / 1.1, rounded up. */
+  private static final double A_TENTH_MORE = 0.91;
+
   private final BenchRows rows;
   private final Path tables;
   private final boolean isLong;
@@ -104,14 +107,16 @@ final class JobsBench {
         Stream.of(SkewedJob.Kind.values())
             .<Job>map(kind -> new SkewedJob(kind, SKEWED_ROWS))
             .toList();
-    List<Setup> setups = new ArrayList<>();
-    for (long mebibytes : isLong ? List.of(64, 80, 96, 128, 160) : List.of(96)) {
-      setups.add(new Setup(SLOTS, mebibytes, true));
-      setups.add(new Setup(SLOTS, mebibytes, false));
+    List<Integer> sizes = isLong ? List.of(64, 80, 96, 128, 160) : List.of(96);
+    for (boolean offHeap : List.of(true, false)) {
+      List<Setup> setups = sizes.stream().map(size -> new Setup(SLOTS, size, offHeap)).toList();
+      String name =
+          "skewed sorts, windows, merge joins, aggregations and RDD jobs, " + mode(offHeap);
+      // Nothing is lent on-heap.
+      double goal = offHeap ? 2 : A_TENTH_MORE;
+      runBothSides(jobs, setups)
+          .report(rows, name + ": spilled to disk", JobsBench::spilled, "MiB", goal);
     }
-    Sides sides = runBothSides(jobs, setups);
-    String name = "skewed sorts, windows, merge joins, aggregations and RDD jobs: spilled to disk";
-    sides.report(rows, name, JobsBench::spilled, "MiB", 2);
   }
 
   private void tpch() throws IOException {

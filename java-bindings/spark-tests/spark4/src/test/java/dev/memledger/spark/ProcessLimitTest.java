@@ -25,27 +25,13 @@ class ProcessLimitTest {
   @Test
   void aLargeSortSpillsBeforeTheProcessPassesItsLimit(@TempDir Path directory) throws Exception {
     Path figures = directory.resolve("figures");
-    Path log = directory.resolve("log");
-    Process jvm =
-        new ProcessBuilder(
-                Path.of(System.getProperty("java.home"), "bin", "java").toString(),
-                "@" + System.getProperty("test.jvmOptions"),
-                // A heap of a fixed resident size, and no optimizing compiler with its own peaks.
-                "-Xms400m",
-                "-Xmx400m",
-                "-XX:+AlwaysPreTouch",
-                "-XX:TieredStopAtLevel=1",
-                "-Dlog4j2.configurationFile=" + System.getProperty("log4j2.configurationFile"),
-                "-cp",
-                System.getProperty("java.class.path"),
-                Child.class.getName(),
-                System.getProperty("test.engine"),
-                figures.toString())
-            .redirectErrorStream(true)
-            .redirectOutput(log.toFile())
-            .start();
+    // A heap of a fixed resident size, and no optimizing compiler with its own peaks.
+    List<String> options =
+        List.of("-Xms400m", "-Xmx400m", "-XX:+AlwaysPreTouch", "-XX:TieredStopAtLevel=1");
 
-    assertEquals(0, jvm.waitFor(), Files.readString(log));
+    ChildJvm.run(
+        directory, options, Child.class, System.getProperty("test.engine"), figures.toString());
+
     List<Long> bytes = Files.readAllLines(figures).stream().map(Long::valueOf).toList();
     long limit = bytes.get(0);
     System.out.printf("limit, peak with it and peak without it: %s%n", bytes);
