@@ -4,6 +4,7 @@ import static dev.memledger.spark.Sparks.MIB;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertInstanceOf;
 import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import dev.memledger.MemoryManager;
 import dev.memledger.MemoryMode;
@@ -14,6 +15,7 @@ import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Future;
 import java.util.concurrent.atomic.AtomicReference;
 import org.apache.spark.SparkConf;
+import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaSparkContext;
 import org.junit.jupiter.api.Test;
 
@@ -48,40 +50,37 @@ class RerunTest {
   void theRerunOfATaskThatSteppedAsideIsOlderThanTasksThatBeganMeanwhile() {
     AtomicReference<Future<Boolean>> between = new AtomicReference<>();
     try (JavaSparkContext spark = new JavaSparkContext(conf())) {
-      MemoryManager ledger = MemledgerPlugin.ledger();
-
-      Rival.assertRestarts(
-          spark,
-          () ->
-              Sparks.inLocalTask(
-                  spark,
-                  task -> {
-                    long id = task.taskAttemptId();
-                    MemledgerPlugin.ledger();
-                    try {
-                      if (task.attemptNumber() == 0) {
-                        ledger.openTask(BETWEEN, true);
-                        require(ledger, 3, id);
-                      } else {
-                        require(ledger, 3, id);
-                        between.set(Sparks.start(() -> growBetween(ledger)));
-                        Sparks.awaitWaiter();
-                      }
-                      require(ledger, 3, id);
-                    } finally {
-                      long held = ledger.getExecutionMemoryUsageForTask(id);
-                      ledger.releaseExecutionMemory(held, id, MemoryMode.OFF_HEAP);
-                    }
-                  }));
+      Rival.assertRestarts(spark, () -> Sparks.inLocalTask(spark, task -> grow(task, between)));
 
       ExecutionException end = assertThrows(ExecutionException.class, between.get()::get);
       assertInstanceOf(StepAsideException.class, end.getCause());
     }
   }
 
+  /** The first attempt meets the rival, and the second a task that began during the first. */
+  private static void grow(TaskContext task, AtomicReference<Future<Boolean>> between) {
+    MemoryManager ledger = MemledgerPlugin.ledger();
+    long id = task.taskAttemptId();
+    try {
+      assertTrue(require(ledger, 3, id));
+      if (task.attemptNumber() == 0) {
+        ledger.openTask(BETWEEN, true);
+        require(ledger, 3, id);
+      } else {
+        assertTrue(require(ledger, 2, BETWEEN));
+        between.set(Sparks.start(() -> growBetween(ledger)));
+        Sparks.awaitWaiter();
+        assertTrue(require(ledger, 4, id));
+      }
+    } finally {
+      long held = ledger.getExecutionMemoryUsageForTask(id);
+      ledger.releaseExecutionMemory(held, id, MemoryMode.OFF_HEAP);
+    }
+  }
+
   private static boolean growBetween(MemoryManager ledger) {
     try {
-      return require(ledger, 3, BETWEEN) && require(ledger, 3, BETWEEN);
+      return require(ledger, 4, BETWEEN);
     } finally {
       ledger.releaseAllExecutionMemoryForTask(BETWEEN);
     }
