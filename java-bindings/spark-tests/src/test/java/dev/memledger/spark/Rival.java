@@ -93,7 +93,8 @@ final class Rival {
     MemoryManager ledger = MemledgerPlugin.ledger();
     AtomicBoolean jobEnded = new AtomicBoolean();
     ledger.openTask(HOG, false);
-    assertTrue(ledger.acquireRequiredMemory(3 * MIB, HOG, MemoryMode.OFF_HEAP));
+    // After an earlier step aside, a required grant would also reserve the rest for the rival.
+    assertEquals(3 * MIB, ledger.acquireExecutionMemory(3 * MIB, HOG, MemoryMode.OFF_HEAP));
     Future<Boolean> served = Sparks.start(() -> grow(ledger, jobEnded));
     Throwable failure = null;
     try {
