@@ -38,7 +38,7 @@ record SkewedJob(Kind kind, int rows) implements Job {
     Queries.usePartitions(session, PARTITIONS);
     Dataset<Row> table =
         session.range(0, rows, 1, MAP_TASKS).selectExpr("if(id % 5 = 0, 0, id) AS k", Queries.TEXT);
-    // The RDD jobs' functions have no effects, and without this they would borrow nothing.
+    // The RDD jobs' functions have no effects, so their tasks may be restarted as SQL's are.
     boolean isRdd = kind == Kind.RDD_GROUPING || kind == Kind.RDD_SORT;
     session.sparkContext().setLocalProperty("spark.memledger.restarts", isRdd ? "all" : null);
     Dataset<Row> byKey = table.repartition(col("k"));
