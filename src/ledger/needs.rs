@@ -21,8 +21,8 @@ pub(super) struct Needs {
     recent: [u64; RECENT_TASKS],
     typical: u64,
     scarcity: Option<Scarcity>,
-    /// How many waits have timed out since a task last finished.
-    time_outs: u64,
+    /// Whether a task has been restarted at a time-out, and none has finished since.
+    is_stalled: bool,
 }
 
 #[derive(Default)]
@@ -72,10 +72,12 @@ impl Needs {
         self.scarcity.get_or_insert(Scarcity { began, ..Scarcity::default() }).latest = None;
     }
 
-    /// Counts a wait that has timed out, and returns how many have since a task last finished.
-    pub fn note_time_out(&mut self) -> u64 {
-        self.time_outs += 1;
-        self.time_outs
+    pub fn is_stalled(&self) -> bool {
+        self.is_stalled
+    }
+
+    pub fn note_stall(&mut self) {
+        self.is_stalled = true;
     }
 
     /// Notes that the task of this age grows, or with `None` that it has stopped.
@@ -97,7 +99,7 @@ impl Needs {
 
     /// Notes what a task that has finished needed. `required` says that it could not do with less.
     pub fn note_finished(&mut self, need: u64, required: bool) {
-        self.time_outs = 0;
+        self.is_stalled = false;
         self.recent.rotate_right(1);
         self.recent[0] = need;
         let mut sorted = self.recent;

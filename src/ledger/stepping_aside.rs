@@ -191,8 +191,9 @@ impl Ledger {
     /// would serve it. Returns whether it did.
     ///
     /// Borrowers go first, for a request within its share. Younger tasks follow, for one that
-    /// insists. When that has timed out, older ones that are running go too, since they may be
-    /// waiting for it outside the ledger. The oldest holder is spared, so that one always finishes.
+    /// insists. When that has timed out, older ones that are running go too, and lose their place:
+    /// they may be waiting for a younger one, outside the ledger. The oldest holder is spared unless
+    /// several tasks wait, and is spared again until some task has finished.
     pub(super) fn make_way_for(&mut self, plea: &Plea) -> bool {
         let (books, patience, mode) = (&self.books, self.settings.patience, plea.at.mode);
         if plea.waited < patience.before_restart(Duration::ZERO) {
@@ -202,13 +203,17 @@ impl Ledger {
         let leaving = holders().filter(|at| books[at.task].aside != Aside::No);
         let lacks = plea.lacks.saturating_sub(leaving.map(|at| books[at].booked()).sum());
         let (age, oldest) = (books[plea.at.task].age, holders().map(|at| books[at.task].age).min());
+        let others_wait =
+            self.queues.iter().flat_map(|it| it.wishes()).any(|(it, ..)| it.age != age);
+        let spares_oldest = !others_wait || self.needs[mode].is_stalled();
         let is_borrower = |at: HoldingIndex| {
             let loan = books[at].loan;
             plea.is_within_share && loan.taken && !loan.required && books.past_share(at) > 0
         };
         let may_go = |at: &HoldingIndex| {
             let task = &books[at.task];
-            let is_stalled = plea.has_timed_out && Some(task.age) != oldest && !task.has_requests();
+            let is_spared = Some(task.age) == oldest && spares_oldest;
+            let is_stalled = plea.has_timed_out && !task.has_requests() && !is_spared;
             let is_outranked = task.age > age || is_stalled;
             let is_able = *at != plea.at && task.restartable && task.aside == Aside::No;
             is_able && (is_borrower(*at) || (plea.insists && is_outranked))
@@ -222,25 +227,13 @@ impl Ledger {
         };
         let chosen = needed(&able, lacks).filter(|it| lacks > 0 && it.iter().all(has_had_its_time));
         for &at in chosen.iter().flatten() {
-            self.books[at.task].has_lost_its_place = plea.has_timed_out;
+            if plea.has_timed_out && self.books[at.task].age < age {
+                self.books[at.task].has_lost_its_place = true;
+                self.needs[mode].note_stall();
+            }
             self.tell_to_step_aside(at);
         }
         chosen.is_some()
-    }
-
-    /// Makes a waiter that has timed out step aside itself, if others wait too: the task in its way
-    /// may be waiting for one of those. Once all have had their turn in vain, they are refused.
-    pub(super) fn give_up_place(&mut self, at: HoldingIndex) -> bool {
-        let (task, tasks) = (&self.books[at.task], self.books[at.mode].active_tasks());
-        let others_wait = self.queues[at.mode].wishes().any(|(it, ..)| it.age != task.age);
-        let gives_up =
-            task.restartable && others_wait && self.needs[at.mode].note_time_out() <= 2 * tasks;
-        if gives_up {
-            self.books[at.task].has_lost_its_place = true;
-            self.tell_to_step_aside(at);
-            self.books[at.task].aside = Aside::Heard;
-        }
-        gives_up
     }
 
     /// Its host hears of that from a request of the task, waiting or new, or from `check_step_aside`.

@@ -67,7 +67,9 @@ impl Ledger {
                 let mut after_woken = view;
                 after_woken.pools.book_execution(spoken_for.min(view.pools.total()), false);
                 // A wait that Spark would have ended goes on by other rules, which its request applies.
-                let sleeps_on = |it: &Bounds<'_>| it.waits() && (!wish.waits_as_in_spark || it.waits_as_in_spark());
+                let sleeps_on = |it: &Bounds<'_>| {
+                    it.waits() && (!wish.waits_as_in_spark || it.waits_as_in_spark())
+                };
                 let mut judged = [&view, &after_woken].into_iter().map(|it| bounds(it, &wish.ask));
                 if let Some(bounds) = judged.find(sleeps_on) {
                     wish.add_claim_to(&mut claimed);

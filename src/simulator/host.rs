@@ -60,6 +60,7 @@ pub(super) struct Holder {
     hooks: Option<Arc<dyn ConsumerHooks>>,
     pub held: Cell<u64>,
     pub is_full: Cell<bool>,
+    pub has_spilled: Cell<bool>,
     is_spilling: Cell<bool>,
 }
 
@@ -184,9 +185,18 @@ impl<'a> Host<'a> {
                 (self.open_consumer(task, (mode, id), kind, &hooks), Key::consumer(id), Some(hooks))
             }
         };
-        let (held, is_full, is_spilling) = Default::default();
-        let holder =
-            Rc::new(Holder { task, operator, account, key, hooks, held, is_full, is_spilling });
+        let (held, is_full, has_spilled, is_spilling) = Default::default();
+        let holder = Rc::new(Holder {
+            task,
+            operator,
+            account,
+            key,
+            hooks,
+            held,
+            is_full,
+            has_spilled,
+            is_spilling,
+        });
         self.holders.borrow_mut().push(holder.clone());
         holder
     }
@@ -277,16 +287,6 @@ impl<'a> Host<'a> {
                 Ok(Step::Wait) => {
                     if let Some(holder) = holder.filter(|_| self.scheduler.now() == began) {
                         self.tell(format_args!("task {}: waits for {mode}", holder.task));
-                    }
-                    if self.setup.tells_story && std::env::var("DBG").is_ok() {
-                        let w = self.call(|l, at| l.waiters(mode, at.0));
-                        self.tell(format_args!(
-                            "{:?} probe {:?}",
-                            holder.map(|h| h.task),
-                            w.iter()
-                                .map(|w| (w.who.task(), w.bytes, &w.until[12..30]))
-                                .collect::<Vec<_>>()
-                        ));
                     }
                     self.has_news
                         .set(self.has_news.get() || asked_at - began >= Duration::from_secs(10));
@@ -391,6 +391,7 @@ impl<'a> Host<'a> {
         holder.is_spilling.set(false);
         if written? && bytes > 0 {
             self.tell(format_args!("task {}: has spilled {bytes}", holder.task));
+            holder.has_spilled.set(true);
             self.spilled.set(self.spilled.get() + bytes);
             self.release(holder, bytes.min(holder.held.get()));
         }

@@ -29,6 +29,35 @@ struct Breach {
     setup: Setup,
 }
 
+/// The most that stock Spark has spilled and taken, over the orders tried.
+#[derive(Default)]
+struct Cost {
+    spilled: u64,
+    written: u64,
+    took: Duration,
+}
+
+impl Cost {
+    fn raise_to(&mut self, run: &Run) {
+        self.spilled = self.spilled.max(run.spilled);
+        self.written = self.written.max(run.spilled + run.last_runs);
+        self.took = self.took.max(run.took);
+    }
+
+    /// The worse of a run's time and its spills, against Spark's. An operator that has spilled
+    /// counts as writing all its data. A ceiling is there to make tasks spill, so it excuses both.
+    fn ratio(&self, run: &Run, workload: &Workload) -> f64 {
+        let written = (run.spilled + run.last_runs) as f64 / self.written as f64;
+        workload.ceiling.map_or(written.max(run.took.div_duration_f64(self.took)), |_| 1.0)
+    }
+
+    /// Spark's sorts keep their last run in memory. Whether that is large is luck, and a loan changes
+    /// the luck. So this ratio is reported, but no rule could bound it.
+    fn strict_ratio(&self, run: &Run, workload: &Workload) -> f64 {
+        workload.ceiling.map_or(run.spilled as f64 / self.spilled as f64, |_| 1.0)
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Summary {
     workloads: u64,
@@ -36,8 +65,10 @@ pub(super) struct Summary {
     compared: u64,
     must_finish: u64,
     restarts: u64,
-    /// How many of the compared ones cost over 1.1 times as much as in Spark, and over 1.5 times.
+    /// How many of the compared ones cost over 1.1 times as much as in Spark.
     costly: u64,
+    /// How many spill over 1.1 and 1.5 times as much, if last runs are not counted.
+    strictly_costly: [u64; 2],
     /// The seeds that break each property.
     breaches: BTreeMap<String, Vec<u64>>,
 }
@@ -77,36 +108,28 @@ impl Summary {
             return Ok(());
         }
 
-        // The most that stock Spark spills and takes, for as long as it completes.
-        let (mut spilled, mut took) = (0, Duration::ZERO);
-        let mut cost = f64::INFINITY;
+        let mut stock = Cost::default();
         for order in 0..MANY_ORDERS {
-            if order >= FEW_ORDERS && completes(&ours) && cost <= 1.1 {
+            if order >= FEW_ORDERS && completes(&ours) && stock.ratio(&ours, workload) <= 1.1 {
                 break;
             }
-            let stock = Setup { has_required_grants: false, order: seed + (order << 20), ..spark };
-            let stock = attempt(workload, stock)?;
-            if !completes(&stock) {
+            let setup = Setup { has_required_grants: false, order: seed + (order << 20), ..spark };
+            let run = attempt(workload, setup)?;
+            if !completes(&run) {
                 return Ok(());
             }
-            (spilled, took) = (spilled.max(stock.spilled), took.max(stock.took));
-            // A ceiling is there to make tasks spill.
-            cost = match workload.ceiling {
-                None => {
-                    (ours.spilled as f64 / spilled as f64).max(ours.took.div_duration_f64(took))
-                }
-                Some(_) => 1.0,
-            };
+            stock.raise_to(&run);
         }
+        let (ratio, strict) = (stock.ratio(&ours, workload), stock.strict_ratio(&ours, workload));
         self.compared += 1;
-        self.costly += u64::from(cost > 1.1);
+        self.costly += u64::from(ratio > 1.1);
+        self.strictly_costly[0] += u64::from(strict > 1.1);
+        self.strictly_costly[1] += u64::from(strict > 1.5);
+        if ratio > 1.1 && std::env::var("COSTLY").is_ok() {
+            println!("COSTLY {seed} {ratio:.2} {:.2}", ours.took.div_duration_f64(stock.took));
+        }
         require(completes(&ours), "what completes in Spark completes", elastic)?;
-        require(
-            ours.took.div_duration_f64(took) <= 1.5 || cost == 1.0,
-            "time is never over 1.5 times Spark's",
-            elastic,
-        )?;
-        require(cost <= 1.5, "spills are never over 1.5 times Spark's", elastic)
+        require(ratio <= 1.5, "spills and time are never over 1.5 times Spark's", elastic)
     }
 
     pub fn plus(mut self, other: Summary) -> Summary {
@@ -115,6 +138,8 @@ impl Summary {
         self.must_finish += other.must_finish;
         self.restarts += other.restarts;
         self.costly += other.costly;
+        self.strictly_costly =
+            [0, 1].map(|it| self.strictly_costly[it] + other.strictly_costly[it]);
         for (property, seeds) in other.breaches {
             self.breaches.entry(property).or_default().extend(seeds);
         }
@@ -197,6 +222,11 @@ impl fmt::Display for Summary {
         writeln!(
             f,
             "Stock Spark completes {compared}, of which {costly} cost over 1.1 times as much."
+        )?;
+        let [over_a_tenth, over_half] = self.strictly_costly;
+        writeln!(
+            f,
+            "Without last runs, {over_a_tenth} spill over 1.1 times as much, {over_half} over 1.5."
         )?;
         self.breaches.iter().try_for_each(|(property, seeds)| {
             writeln!(

@@ -25,6 +25,8 @@ pub(super) struct Run {
     /// How often each task stepped aside.
     pub restarts: Vec<u64>,
     pub spilled: u64,
+    /// What the operators that had spilled held at their ends.
+    pub last_runs: u64,
     pub took: Duration,
     pub answers: u64,
 }
@@ -238,7 +240,11 @@ impl<'a> Executor<'a> {
         if thread == 0 && task.awaits.is_some() {
             self.clone().await_task(attempt).await?;
         }
-        holders.iter().for_each(|holder| host.release(holder, holder.held.get()));
+        for holder in holders {
+            self.run.borrow_mut().last_runs +=
+                holder.held.get() * u64::from(holder.has_spilled.get());
+            host.release(&holder, holder.held.get());
+        }
         if thread == 0 && task.caches > 0 {
             host.cache(task.caches).await;
         }

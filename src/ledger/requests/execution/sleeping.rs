@@ -139,11 +139,6 @@ impl ExecutionRequest {
         // Past its floor, a request that can use any number of bytes takes what there is.
         let takes_any = self.ask.reach == Reach::Due && self.ask.least == 0;
         match outcome {
-            Outcome::Refused
-                if self.ask.reach == Reach::Required && ledger.give_up_place(place.at) =>
-            {
-                Err(self.fail(ledger, place, Outcome::SteppedAside, 0))
-            }
             Outcome::TimedOut if !takes_any => Err(self.fail(ledger, place, outcome, self.found)),
             _ => Ok(Flow::Next),
         }
