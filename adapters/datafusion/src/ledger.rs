@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use datafusion_common::{DataFusionError, Result};
+use datafusion_common::Result;
 use memledger::c::mm_handle;
 use memledger::{Consumer, Error, Grant, Manager, Mode, Shortcut, Trait};
 
+use crate::denial::{Answer, Denial, external};
 use crate::table::Table;
 
 pub(crate) enum Ledger {
@@ -17,27 +18,6 @@ pub(crate) enum Ledger {
 pub(crate) enum Account {
     Own(Consumer),
     Attached(Table, mm_handle),
-}
-
-/// Why a request was not granted.
-pub(crate) enum Denial {
-    /// There is no memory for it.
-    Refused(String),
-    /// There might have been, had it waited for longer.
-    TimedOut(String),
-    /// The task or the manager has ended, or a callback failed.
-    Failed(DataFusionError),
-}
-
-pub(crate) type Answer = Result<(), Denial>;
-
-impl From<Denial> for DataFusionError {
-    fn from(denial: Denial) -> DataFusionError {
-        match denial {
-            Denial::Refused(why) | Denial::TimedOut(why) => Self::ResourcesExhausted(why),
-            Denial::Failed(error) => error,
-        }
-    }
 }
 
 impl Ledger {
@@ -145,8 +125,4 @@ impl Drop for Account {
             table.free(*handle);
         }
     }
-}
-
-pub(crate) fn external(error: impl std::error::Error + Send + Sync + 'static) -> DataFusionError {
-    DataFusionError::External(Box::new(error))
 }

@@ -15,6 +15,7 @@
 #![deny(unsafe_code)]
 
 mod blocking;
+mod denial;
 mod ledger;
 mod member;
 mod pool;

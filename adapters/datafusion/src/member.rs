@@ -7,13 +7,13 @@
 //! - So does one that was refused, has given back half, and is short again.
 //! - So does one that grows a second reservation into room that it had before, as an aggregation
 //!   does while it reads its spills back.
-//! - A sort registers two consumers in a row. The second holds a fixed workspace while the first
-//!   gathers rows, and more only during a spill. It says that it cannot spill. But once the first
-//!   has ended, the second merges the spilled runs, and opens as many at once as it is granted
-//!   memory for. It is then the first's *heir*.
+//! - A sort registers two consumers in a row: the *sort*, which gathers rows, and its *merge*. The
+//!   merge holds a fixed workspace, and more only while a spill writes a sorted run. It says that
+//!   it cannot spill. But once a sort that has spilled ends, its merge opens as many runs at once
+//!   as it is granted memory for, so it survives a refusal.
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use datafusion_common::Result;
 use datafusion_execution::memory_pool::{MemoryConsumer, MemoryReservation};
@@ -26,17 +26,18 @@ pub(crate) struct Member {
     pub account: Account,
     pub can_spill: bool,
     pub backoff: Backoff,
-    /// If it can spill, the id of the consumer that its thread registered next.
-    pub follower: OnceLock<usize>,
+    /// If it can spill, the id of the consumer that its thread registered next. For a sort that is
+    /// its merge, and the methods below tell a merge from others by what it holds.
+    pub merge_id: OnceLock<usize>,
     /// What its reservation held when it was last told to spill.
     refused_at: AtomicUsize,
-    /// What it held when the consumer registered before it was first refused.
+    /// For a merge, what it held when its sort was first refused.
     workspace: OnceLock<u64>,
-    /// Its workspace, once it is an heir.
-    heir: OnceLock<u64>,
+    /// Whether it is a merge whose sort has spilled and ended.
+    is_merging_runs: AtomicBool,
 }
 
-/// The grant for a consumer that is no heir.
+/// The grant for any consumer but a merge of spilled runs.
 #[inline]
 pub(crate) fn usual_grant(reservation: &MemoryReservation) -> Grant {
     let has_something_to_spill = reservation.consumer().can_spill() && reservation.size() > 0;
@@ -56,19 +57,18 @@ impl Member {
             account,
             can_spill: consumer.can_spill(),
             backoff: Backoff::default(),
-            follower: OnceLock::new(),
+            merge_id: OnceLock::new(),
             refused_at: AtomicUsize::new(0),
             workspace: OnceLock::new(),
-            heir: OnceLock::new(),
+            is_merging_runs: AtomicBool::new(false),
         })
     }
 
     pub fn grant(&self, reservation: &MemoryReservation) -> Grant {
-        match self.heir.get() {
-            // Up to here it has not yet opened a single run.
-            Some(&workspace) if reservation.size() as u64 > workspace => Grant::Whole,
-            _ => usual_grant(reservation),
-        }
+        // A merge that holds only its workspace has opened no run, and cannot do with fewer.
+        let has_a_run = self.is_merging_runs.load(Relaxed)
+            && self.workspace().is_some_and(|workspace| reservation.size() as u64 > workspace);
+        if has_a_run { Grant::Whole } else { usual_grant(reservation) }
     }
 
     /// Notes that a reservation was refused `bytes`. Returns whether it has spilled all it can.
@@ -79,13 +79,13 @@ impl Member {
         is_refused_again || (is_second && usage.saturating_add(bytes) <= self.account.peak())
     }
 
-    /// Notes that the consumer registered before this one can spill, and has been refused.
-    pub fn note_forerunner_refused(&self) {
+    /// Notes that this merge's sort has been refused. Its spill has yet to begin.
+    pub fn note_sort_refused(&self) {
         self.workspace.get_or_init(|| self.account.usage());
     }
 
-    /// Whether it holds the bytes that the consumer registered before it is spilling just now.
-    pub fn is_spilling_for_forerunner(&self) -> bool {
+    /// Whether this merge holds rows that its sort is spilling just now.
+    pub fn is_writing_a_run(&self) -> bool {
         self.workspace().is_some_and(|workspace| self.account.usage() > workspace)
     }
 
@@ -93,12 +93,13 @@ impl Member {
         self.workspace.get().copied().filter(|&workspace| workspace > 0 && !self.can_spill)
     }
 
-    /// Notes that the consumer registered before this one has ended. Returns whether this one is
-    /// its heir. One that has grown meanwhile is not: it reads the other's output, as a join does.
-    pub fn inherit(&self) -> bool {
-        let workspace = self.workspace().filter(|&workspace| self.account.usage() == workspace);
-        workspace.is_some_and(|workspace| {
-            self.account.declare(Trait::MakesDo).is_ok() && self.heir.set(workspace).is_ok()
-        })
+    /// Notes that this merge's sort has ended, and returns whether it has spilled runs to merge.
+    /// A consumer that holds more than its workspace now is no merge: it reads the other's output,
+    /// as a join does.
+    pub fn start_merging_runs(&self) -> bool {
+        let is_merge = self.workspace() == Some(self.account.usage())
+            && self.account.declare(Trait::MakesDo).is_ok();
+        self.is_merging_runs.store(is_merge, Relaxed);
+        is_merge
     }
 }

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::collections::HashMap;
+use std::ffi::c_void;
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -14,9 +15,11 @@ use memledger::{Config, Grant, Manager};
 use tokio::sync::watch;
 
 use crate::blocking::{Backoff, off_the_runtime};
-use crate::ledger::{Answer, Denial, Ledger, external};
+use crate::denial::{Answer, Denial, external};
+use crate::ledger::Ledger;
 use crate::member::{Member, usual_grant};
 use crate::registry::Registry;
+use crate::table::Table;
 
 /// Books each of DataFusion's consumers as a named off-heap consumer of one task.
 ///
@@ -59,7 +62,24 @@ impl MemledgerPool {
         MemledgerPool::on(Ledger::Own(manager.clone()), task)
     }
 
-    pub(crate) fn on(ledger: Ledger, task: i64) -> MemledgerPool {
+    /// A pool for `task` in a ledger that another copy of the library keeps, such as a JVM's.
+    ///
+    /// `table` is Java's `MemoryManager.functionTable()` or C's `mm_get_api`, and `manager` is the
+    /// manager's handle. A table that is null or too old, or a handle that is not its own, is an error.
+    ///
+    /// # Safety
+    ///
+    /// `table` is null or came from one of those two functions in this process.
+    #[allow(unsafe_code, reason = "the boundary")]
+    pub unsafe fn attach(table: *const c_void, manager: u64, task: i64) -> Result<MemledgerPool> {
+        // SAFETY: the caller promises the same.
+        let table = unsafe { Table::new(table, manager) }?;
+        // Fails now, and not in a query, if the handle is wrong.
+        table.share(task)?;
+        Ok(MemledgerPool::on(Ledger::Attached(table), task))
+    }
+
+    fn on(ledger: Ledger, task: i64) -> MemledgerPool {
         MemledgerPool {
             ledger,
             task,
@@ -123,8 +143,9 @@ impl MemledgerPool {
         }
     }
 
-    fn follower(&self, member: &Member) -> Option<(usize, Arc<Member>)> {
-        let id = *member.follower.get()?;
+    /// The consumer that is this member's merge, if this member is a sort.
+    fn merge_of(&self, member: &Member) -> Option<(usize, Arc<Member>)> {
+        let id = *member.merge_id.get()?;
         Some((id, self.members().get(&id)?.clone().ok()?))
     }
 
@@ -143,10 +164,10 @@ impl MemledgerPool {
         if !matches!(answer, Err(Denial::Refused(_) | Denial::TimedOut(_))) {
             return answer;
         }
-        if let Some((_, follower)) = self.follower(&member) {
-            follower.note_forerunner_refused();
+        if let Some((_, merge)) = self.merge_of(&member) {
+            merge.note_sort_refused();
             // A refusal only hurries a spill on, and others may be waiting for that spill's end.
-            if follower.is_spilling_for_forerunner() {
+            if merge.is_writing_a_run() {
                 return answer;
             }
         }
@@ -209,9 +230,9 @@ impl MemoryPool for MemledgerPool {
         members.insert(consumer.id(), member.map(Arc::new).map_err(Arc::new));
 
         thread_local!(static LATEST_SPILLER: Cell<Option<usize>> = const { Cell::new(None) });
-        let forerunner = LATEST_SPILLER.replace(consumer.can_spill().then(|| consumer.id()));
-        if let Some(Ok(forerunner)) = forerunner.and_then(|id| members.get(&id)) {
-            forerunner.follower.get_or_init(|| consumer.id());
+        let previous = LATEST_SPILLER.replace(consumer.can_spill().then(|| consumer.id()));
+        if let Some(Ok(sort)) = previous.and_then(|id| members.get(&id)) {
+            sort.merge_id.get_or_init(|| consumer.id());
         }
     }
 
@@ -221,9 +242,12 @@ impl MemoryPool for MemledgerPool {
         let Some(Ok(member)) = self.members().remove(&id) else {
             return;
         };
-        // Only its member knows which grant an heir needs, so it must not be found by its key.
-        if let Some((heir, _)) = self.follower(&member).filter(|(_, it)| it.inherit()) {
-            self.keys.remove(heir);
+        // A request by key gets `usual_grant`, which would let a merge of runs pass its part.
+        // Without a key, its requests go to `grow_slowly`, which asks `Member::grant`.
+        if let Some((merge_id, merge)) = self.merge_of(&member)
+            && merge.start_merging_runs()
+        {
+            self.keys.remove(merge_id);
         }
     }
 

@@ -9,8 +9,7 @@ use datafusion_common::{Result, exec_datafusion_err};
 use memledger::c::{self, MM_API_VERSION, MM_OFF_HEAP, mm_api, mm_handle, mm_status};
 use memledger::{Grant, Trait};
 
-use crate::MemledgerPool;
-use crate::ledger::{Answer, Denial, Ledger, external};
+use crate::denial::{Answer, Denial, external};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Table {
@@ -18,16 +17,11 @@ pub(crate) struct Table {
     manager: mm_handle,
 }
 
-impl MemledgerPool {
-    /// A pool for `task` in a ledger that another copy of the library keeps, such as a JVM's.
-    ///
-    /// `table` is Java's `MemoryManager.functionTable()` or C's `mm_get_api`, and `manager` is the
-    /// manager's handle. A table that is null or too old, or a handle that is not its own, is an error.
-    ///
+impl Table {
     /// # Safety
     ///
-    /// `table` is null or came from one of those two functions in this process.
-    pub unsafe fn attach(table: *const c_void, manager: u64, task: i64) -> Result<MemledgerPool> {
+    /// `table` is null or came from `mm_get_api` in this process.
+    pub unsafe fn new(table: *const c_void, manager: mm_handle) -> Result<Table> {
         // SAFETY: every version of the table starts with its number.
         let api = match unsafe { table.cast::<u32>().as_ref() } {
             // SAFETY: it has all of our members, and the library is never unloaded.
@@ -37,13 +31,9 @@ impl MemledgerPool {
             ))?,
             None => Err(exec_datafusion_err!("memledger's function table is null"))?,
         };
-        let table = Table { api, manager };
-        table.share(task)?;
-        Ok(MemledgerPool::on(Ledger::Attached(table), task))
+        Ok(Table { api, manager })
     }
-}
 
-impl Table {
     pub fn share(&self, task: i64) -> Result<u64> {
         let share = |out: Out<i64>| (self.api.mm_task_share)(self.manager, MM_OFF_HEAP, task, out);
         Ok(self.output(share)? as u64)
