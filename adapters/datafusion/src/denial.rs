@@ -8,6 +8,8 @@ pub(crate) enum Denial {
     Refused(String),
     /// There might have been, had it waited for longer.
     TimedOut(String),
+    /// Its query must give up its memory, so that an older one can finish.
+    SteppedAside(String),
     /// The task or the manager has ended, or a callback failed.
     Failed(DataFusionError),
 }
@@ -17,7 +19,9 @@ pub(crate) type Answer = Result<(), Denial>;
 impl From<Denial> for DataFusionError {
     fn from(denial: Denial) -> DataFusionError {
         match denial {
-            Denial::Refused(why) | Denial::TimedOut(why) => Self::ResourcesExhausted(why),
+            Denial::Refused(why) | Denial::TimedOut(why) | Denial::SteppedAside(why) => {
+                Self::ResourcesExhausted(why)
+            }
             Denial::Failed(error) => error,
         }
     }

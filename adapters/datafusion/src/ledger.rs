@@ -89,7 +89,8 @@ impl Account {
             Account::Attached(table, handle) => return table.acquire(*handle, bytes, grant, wait),
         };
         granted.map(drop).map_err(|error| match error {
-            Error::Refused(why) | Error::StepAside(why) => Denial::Refused(why.to_string()),
+            Error::Refused(why) => Denial::Refused(why.to_string()),
+            Error::StepAside(why) => Denial::SteppedAside(why.to_string()),
             Error::TimedOut(why) => Denial::TimedOut(why.to_string()),
             error => Denial::Failed(external(error)),
         })

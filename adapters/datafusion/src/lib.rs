@@ -22,6 +22,7 @@ mod pool;
 mod registry;
 #[allow(unsafe_code, reason = "the boundary")]
 mod table;
+mod waiting;
 
 pub use memledger;
 pub use pool::MemledgerPool;

@@ -20,6 +20,7 @@ use crate::ledger::Ledger;
 use crate::member::{Member, usual_grant};
 use crate::registry::Registry;
 use crate::table::Table;
+use crate::waiting;
 
 /// Books each of DataFusion's consumers as a named off-heap consumer of one task.
 ///
@@ -176,7 +177,7 @@ impl MemledgerPool {
             answer = ask(grant);
         }
         match answer {
-            Err(Denial::TimedOut(_)) if grant == Grant::Required => {
+            Err(Denial::Refused(_) | Denial::TimedOut(_)) if grant == Grant::Required => {
                 self.wait(&member, bytes).unwrap_or(answer)
             }
             answer => answer,
@@ -193,8 +194,10 @@ impl MemledgerPool {
             return None;
         }
         let start = Instant::now();
-        let answer =
-            off_the_runtime(|| member.account.acquire(bytes, Grant::Required, self.max_wait));
+        let others_hold = || (self.reserved() as u64).saturating_sub(member.account.usage());
+        let answer = off_the_runtime(|| {
+            waiting::acquire(&member.account, bytes, self.max_wait, others_hold)
+        });
         match answer {
             Some(Ok(())) => {}
             Some(Err(_)) => [&member.backoff, &self.backoff]

@@ -109,7 +109,8 @@ impl Table {
         // SAFETY: it is a C string that lasts until this thread's next failure.
         let text = unsafe { CStr::from_ptr((self.api.mm_last_error)()) }.to_string_lossy();
         match status {
-            c::MM_REFUSED | c::MM_STEP_ASIDE => Denial::Refused(text.into_owned()),
+            c::MM_REFUSED => Denial::Refused(text.into_owned()),
+            c::MM_STEP_ASIDE => Denial::SteppedAside(text.into_owned()),
             c::MM_TIMED_OUT => Denial::TimedOut(text.into_owned()),
             _ => Denial::Failed(exec_datafusion_err!("memledger: {text}")),
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use datafusion::execution::memory_pool::MemoryPool;
+use datafusion::execution::memory_pool::{MemoryPool, MemoryReservation};
 use memledger::{Manager, Mode};
 use memledger_datafusion::MemledgerPool;
 use tokio::task::LocalSet;
@@ -103,4 +103,50 @@ fn a_query_waits_in_vain_once_and_not_for_every_batch() {
 
     assert_refused(fixed("join", &pool).try_grow(100), "task 8");
     assert_eq!(waits(&manager), 2);
+}
+
+/// Asks for 300 of 1000 bytes while `holder`, of the same query, has 800. It gives them back once
+/// the request has been refused.
+fn assert_waits_for(holder: impl FnOnce(&Arc<dyn MemoryPool>) -> Vec<MemoryReservation>) {
+    let manager = off_heap(1000);
+    let pool: Arc<dyn MemoryPool> = Arc::new(MemledgerPool::new(&manager, 7));
+    let held = holder(&pool);
+    assert_eq!(pool.reserved(), 800);
+    let refusals = || manager.metrics().unwrap().counters.refusals;
+    let before = refusals();
+    let patient = thread::spawn(move || fixed("join[1]", &pool).try_grow(300));
+    while refusals() == before && !has_waiters(&manager) {
+        thread::yield_now();
+    }
+    drop(held);
+    patient.join().unwrap().unwrap();
+}
+
+#[test]
+fn a_partition_of_a_join_waits_for_another_to_finish() {
+    assert_waits_for(|pool| {
+        let join = fixed("join[0]", pool);
+        join.try_grow(800).unwrap();
+        vec![join]
+    });
+}
+
+#[test]
+fn a_request_waits_for_a_spill_whose_rows_are_with_the_sorts_merge() {
+    assert_waits_for(|pool| {
+        let (sort, merge) = (spiller("sort", pool), fixed("merge", pool));
+        sort.try_grow(800).unwrap();
+        assert_refused(sort.try_grow(300), "sort");
+        merge.grow(sort.free());
+        vec![sort, merge]
+    });
+}
+
+#[test]
+fn a_request_stops_waiting_for_its_own_query_once_that_stands_still() {
+    let pool = MemledgerPool::new(&off_heap(1000), 7).with_max_wait(Duration::MAX);
+    let pool: Arc<dyn MemoryPool> = Arc::new(pool);
+    let (idle, join) = (fixed("idle", &pool), fixed("join", &pool));
+    idle.try_grow(800).unwrap();
+    assert_refused(join.try_grow(300), "\"idle\" of task 7: 800 B");
 }
