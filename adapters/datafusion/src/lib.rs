@@ -20,6 +20,7 @@ mod ledger;
 mod member;
 mod pool;
 mod registry;
+mod sorts;
 #[allow(unsafe_code, reason = "the boundary")]
 mod table;
 mod waiting;

@@ -14,20 +14,21 @@
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use datafusion_common::Result;
 use datafusion_execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use memledger::{Grant, Trait, limits};
 
 use crate::blocking::Backoff;
+use crate::denial::Answer;
 use crate::ledger::{Account, Ledger};
 
 pub(crate) struct Member {
     pub account: Account,
     pub can_spill: bool,
     pub backoff: Backoff,
-    /// If it can spill, the id of the consumer that its thread registered next. For a sort that is
-    /// its merge, and the methods below tell a merge from others by what it holds.
+    /// For a sort, the id of its merge.
     pub merge_id: OnceLock<usize>,
     /// What its reservation held when it was last told to spill.
     refused_at: AtomicUsize,
@@ -71,6 +72,11 @@ impl Member {
         if has_a_run { Grant::Whole } else { usual_grant(reservation) }
     }
 
+    /// Asks without waiting.
+    pub fn ask(&self, reservation: &MemoryReservation, bytes: u64) -> Answer {
+        self.account.acquire(bytes, self.grant(reservation), Duration::ZERO)
+    }
+
     /// Notes that a reservation was refused `bytes`. Returns whether it has spilled all it can.
     pub fn has_spilled_already(&self, reservation: &MemoryReservation, bytes: u64) -> bool {
         let (held, usage) = (reservation.size(), self.account.usage());
@@ -90,16 +96,13 @@ impl Member {
     }
 
     fn workspace(&self) -> Option<u64> {
-        self.workspace.get().copied().filter(|&workspace| workspace > 0 && !self.can_spill)
+        self.workspace.get().copied()
     }
 
     /// Notes that this merge's sort has ended, and returns whether it has spilled runs to merge.
-    /// A consumer that holds more than its workspace now is no merge: it reads the other's output,
-    /// as a join does.
     pub fn start_merging_runs(&self) -> bool {
-        let is_merge = self.workspace() == Some(self.account.usage())
-            && self.account.declare(Trait::MakesDo).is_ok();
-        self.is_merging_runs.store(is_merge, Relaxed);
-        is_merge
+        let has_runs = self.workspace().is_some() && self.account.declare(Trait::MakesDo).is_ok();
+        self.is_merging_runs.store(has_runs, Relaxed);
+        has_runs
     }
 }

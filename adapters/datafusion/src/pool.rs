@@ -19,6 +19,7 @@ use crate::denial::{Answer, Denial, external};
 use crate::ledger::Ledger;
 use crate::member::{Member, usual_grant};
 use crate::registry::Registry;
+use crate::sorts::{Sorts, is_sort};
 use crate::table::Table;
 use crate::waiting;
 
@@ -34,6 +35,7 @@ pub struct MemledgerPool {
     /// The accounts' keys, which are all that a request needs while memory is plentiful.
     keys: Registry,
     members: Mutex<Members>,
+    sorts: Mutex<Sorts>,
     /// For all consumers that can spill.
     backoff: Backoff,
     /// The latest error that was not for lack of memory.
@@ -88,6 +90,7 @@ impl MemledgerPool {
             has_limit: false,
             keys: Registry::default(),
             members: Mutex::default(),
+            sorts: Mutex::default(),
             backoff: Backoff::default(),
             failure: watch::Sender::new(None),
         }
@@ -137,6 +140,10 @@ impl MemledgerPool {
         self.members.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn sorts(&self) -> MutexGuard<'_, Sorts> {
+        self.sorts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn member(&self, id: usize) -> Result<Arc<Member>> {
         match self.members().get(&id) {
             Some(member) => member.clone().map_err(DataFusionError::Shared),
@@ -144,7 +151,7 @@ impl MemledgerPool {
         }
     }
 
-    /// The consumer that is this member's merge, if this member is a sort.
+    /// The id and the member of a sort's merge.
     fn merge_of(&self, member: &Member) -> Option<(usize, Arc<Member>)> {
         let id = *member.merge_id.get()?;
         Some((id, self.members().get(&id)?.clone().ok()?))
@@ -159,26 +166,62 @@ impl MemledgerPool {
         asked: Option<Answer>,
     ) -> Answer {
         let member = self.member(reservation.consumer().id()).map_err(Denial::Failed)?;
-        let ask = |grant| member.account.acquire(bytes, grant, Duration::ZERO);
-        let mut grant = member.grant(reservation);
-        let mut answer = asked.unwrap_or_else(|| ask(grant));
+        match self.merge_of(&member) {
+            Some((_, merge)) => self.grow_sort(&member, &merge, reservation, bytes),
+            None => {
+                let answer = asked.unwrap_or_else(|| member.ask(reservation, bytes));
+                self.insist(&member, reservation, bytes, answer)
+            }
+        }
+    }
+
+    fn grow_sort(
+        &self,
+        sort: &Member,
+        merge: &Member,
+        reservation: &MemoryReservation,
+        bytes: u64,
+    ) -> Answer {
+        // A refusal only hurries a spill on, and others may be waiting for that spill's end.
+        if merge.is_writing_a_run() {
+            return sort.ask(reservation, bytes);
+        }
+        let (id, held) = (reservation.consumer().id(), reservation.size() as u64);
+        // To sort its rows, it frees the workspace or splits its reservation. It is then too late to spill.
+        let is_gathering = held > 0 && held == sort.account.usage() && merge.account.usage() > 0;
+        let mut answer = Ok(());
+        if is_gathering {
+            let share = self.ledger.share(self.task).map_err(Denial::Failed)?;
+            answer = self.sorts().gather(id, held.saturating_add(bytes), share);
+        }
+        let answer = answer
+            .and_then(|()| self.insist(sort, reservation, bytes, sort.ask(reservation, bytes)));
+        if answer.is_err() {
+            self.sorts().note_spill(id);
+            merge.note_sort_refused();
+        }
+        answer
+    }
+
+    /// Goes on from a first `answer`. If the operator might not survive a refusal, it waits.
+    fn insist(
+        &self,
+        member: &Member,
+        reservation: &MemoryReservation,
+        bytes: u64,
+        mut answer: Answer,
+    ) -> Answer {
         if !matches!(answer, Err(Denial::Refused(_) | Denial::TimedOut(_))) {
             return answer;
         }
-        if let Some((_, merge)) = self.merge_of(&member) {
-            merge.note_sort_refused();
-            // A refusal only hurries a spill on, and others may be waiting for that spill's end.
-            if merge.is_writing_a_run() {
-                return answer;
-            }
-        }
+        let mut grant = member.grant(reservation);
         if grant == Grant::Whole && member.has_spilled_already(reservation, bytes) {
             grant = Grant::Required;
-            answer = ask(grant);
+            answer = member.account.acquire(bytes, grant, Duration::ZERO);
         }
         match answer {
             Err(Denial::Refused(_) | Denial::TimedOut(_)) if grant == Grant::Required => {
-                self.wait(&member, bytes).unwrap_or(answer)
+                self.wait(member, bytes).unwrap_or(answer)
             }
             answer => answer,
         }
@@ -226,14 +269,19 @@ impl MemoryPool for MemledgerPool {
 
     fn register(&self, consumer: &MemoryConsumer) {
         let member = Member::open(&self.ledger, self.task, consumer);
-        if let Ok(member) = &member {
+        // A sort gets no key, so that `grow_sort` sees each of its requests.
+        if let Ok(member) = &member
+            && !is_sort(consumer)
+        {
             self.keys.insert(consumer.id(), member.account.key());
         }
+        self.sorts().register(consumer);
         let mut members = self.members();
         members.insert(consumer.id(), member.map(Arc::new).map_err(Arc::new));
 
-        thread_local!(static LATEST_SPILLER: Cell<Option<usize>> = const { Cell::new(None) });
-        let previous = LATEST_SPILLER.replace(consumer.can_spill().then(|| consumer.id()));
+        // A sort's merge is the next consumer that its thread registers.
+        thread_local!(static LATEST_SORT: Cell<Option<usize>> = const { Cell::new(None) });
+        let previous = LATEST_SORT.replace(is_sort(consumer).then(|| consumer.id()));
         if let Some(Ok(sort)) = previous.and_then(|id| members.get(&id)) {
             sort.merge_id.get_or_init(|| consumer.id());
         }
@@ -242,6 +290,7 @@ impl MemoryPool for MemledgerPool {
     fn unregister(&self, consumer: &MemoryConsumer) {
         let id = consumer.id();
         self.keys.remove(id);
+        self.sorts().unregister(consumer);
         let Some(Ok(member)) = self.members().remove(&id) else {
             return;
         };

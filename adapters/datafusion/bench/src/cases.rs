@@ -7,6 +7,8 @@ pub enum Group {
     Alone,
     Mixes,
     Sorts,
+    /// Sorts of long strings, in pools in which some of their partitions would fit.
+    Strings,
 }
 
 /// Queries that start together in one pool.
@@ -38,6 +40,8 @@ pub fn all(percent: usize) -> Vec<Case> {
     add(Group::Sorts, "keys", &[32, 64]);
     add(Group::Sorts, "sort", &[96]);
     add(Group::Sorts, "keys+keys+keys+keys", &[96, 160]);
+    add(Group::Strings, "sort", &[128, 192]);
+    add(Group::Strings, "text", &[128, 160, 192]);
     cases
 }
 
@@ -57,6 +61,7 @@ fn sql(name: &str) -> String {
     match name {
         "keys" => by_price("o_orderkey, o_totalprice"),
         "sort" => by_price("o_orderkey, o_custkey, o_totalprice, o_comment"),
+        "text" => "SELECT o_orderkey, o_comment FROM orders ORDER BY o_comment".to_owned(),
         _ => tpch::query(name[1..].parse().expect("Q and a number")),
     }
 }

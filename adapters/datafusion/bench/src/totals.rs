@@ -139,8 +139,12 @@ pub fn rows(all: &[Measurement]) -> String {
         let key = format!("DataFusion queries\t{case}\t{WORKERS}\t{}", peer.name());
         writeln!(rows, "{key}\t{theirs:.0}\t{ours:.0}\t{unit}\t{goal}").expect("it is a string");
     };
-    let groups =
-        [(Group::Alone, "TPC-H alone"), (Group::Mixes, "TPC-H in mixes"), (Group::Sorts, "sorts")];
+    let groups = [
+        (Group::Alone, "TPC-H alone"),
+        (Group::Mixes, "TPC-H in mixes"),
+        (Group::Sorts, "sorts"),
+        (Group::Strings, "sorts of strings"),
+    ];
     for peer in [Contender::Greedy, Contender::Fair] {
         let pairs = |group| Pairs::of(all, [peer, Contender::Elastic], group);
         let spill_goal = if peer == Contender::Fair { 2 } else { 0 };

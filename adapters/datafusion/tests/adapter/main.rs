@@ -2,6 +2,7 @@
 
 mod attached;
 mod pool;
+mod sorts;
 mod sql;
 mod waiting;
 
@@ -24,6 +25,13 @@ fn fixed(name: &str, pool: &Arc<dyn MemoryPool>) -> MemoryReservation {
 
 fn spiller(name: &str, pool: &Arc<dyn MemoryPool>) -> MemoryReservation {
     MemoryConsumer::new(name).with_can_spill(true).register(pool)
+}
+
+/// The two consumers of a sort's partition. The second holds a workspace of 10 bytes.
+fn sort_and_merge(pool: &Arc<dyn MemoryPool>) -> (MemoryReservation, MemoryReservation) {
+    let (sort, merge) = (spiller("ExternalSorter[0]", pool), fixed("ExternalSorterMerge[0]", pool));
+    merge.grow(10);
+    (sort, merge)
 }
 
 /// Grows in steps of 10 until it is refused.

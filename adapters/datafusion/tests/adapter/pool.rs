@@ -98,19 +98,6 @@ fn a_second_reservation_may_grow_into_room_that_its_consumer_had_before() {
 }
 
 #[test]
-fn a_consumer_that_stood_by_while_the_one_before_it_spilled_is_held_to_a_part_afterwards() {
-    let pools = [(); 2].map(|()| pool_in(&off_heap(1000)));
-    for (pool, grown_meanwhile, most) in [(&pools[0], 0, 500), (&pools[1], 10, 1000)] {
-        let (first, second) = (spiller("first", pool), fixed("second", pool));
-        second.try_grow(50).unwrap();
-        fill(&first);
-        second.try_grow(grown_meanwhile).unwrap();
-        drop(first);
-        assert_eq!(fill(&second), most);
-    }
-}
-
-#[test]
 fn a_query_keeps_to_its_own_limit_until_its_pool_is_dropped() -> Result<()> {
     let query_id = TASK;
     let whole = MemledgerPool::with_size(1000)?;

@@ -88,6 +88,20 @@ async fn no_partition_of_an_aggregation_starves_the_others() {
 }
 
 #[tokio::test]
+async fn a_sort_of_long_strings_completes_where_some_of_its_partitions_would_fit() {
+    let sql = format!(
+        "SELECT CAST(value * 7919 % 1000003 AS VARCHAR) || '{}' AS key FROM range(40000) ORDER BY key",
+        "x".repeat(100)
+    );
+    let (expected, _) = run(&sql, Arc::new(UnboundedMemoryPool::default()), 1).await.unwrap();
+    for mib in [8, 16] {
+        let pool = MemledgerPool::with_size(mib * MIB).unwrap();
+        let (rows, _) = run(&sql, Arc::new(pool), 4).await.unwrap();
+        assert!(rows == expected, "the rows differ in {mib} MiB");
+    }
+}
+
+#[tokio::test]
 async fn a_query_that_cannot_spill_fails_with_the_ledgers_explanation() -> Result<()> {
     let pool = MemledgerPool::with_size(MIB)?;
     let runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(pool));

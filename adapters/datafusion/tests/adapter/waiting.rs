@@ -9,7 +9,7 @@ use memledger::{Manager, Mode};
 use memledger_datafusion::MemledgerPool;
 use tokio::task::LocalSet;
 
-use crate::{assert_refused, fixed, off_heap, spiller};
+use crate::{assert_refused, fixed, off_heap, sort_and_merge, spiller};
 
 const HOG: i64 = 8;
 
@@ -83,8 +83,7 @@ fn a_spiller_that_has_something_to_spill_does_not_wait() {
 #[test]
 fn a_spiller_in_the_middle_of_its_spill_does_not_wait() {
     let (manager, pool) = crowded_out(Duration::from_millis(200));
-    let (sort, merge) = (spiller("sort", &pool), fixed("merge", &pool));
-    merge.grow(10);
+    let (sort, merge) = sort_and_merge(&pool);
     sort.grow(100);
     assert_refused(sort.try_grow(100), "task 8");
     merge.grow(sort.free());
@@ -134,9 +133,9 @@ fn a_partition_of_a_join_waits_for_another_to_finish() {
 #[test]
 fn a_request_waits_for_a_spill_whose_rows_are_with_the_sorts_merge() {
     assert_waits_for(|pool| {
-        let (sort, merge) = (spiller("sort", pool), fixed("merge", pool));
-        sort.try_grow(800).unwrap();
-        assert_refused(sort.try_grow(300), "sort");
+        let (sort, merge) = sort_and_merge(pool);
+        sort.try_grow(790).unwrap();
+        assert_refused(sort.try_grow(300), "ExternalSorter");
         merge.grow(sort.free());
         vec![sort, merge]
     });
