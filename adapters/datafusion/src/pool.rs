@@ -175,6 +175,7 @@ impl MemledgerPool {
         }
     }
 
+    /// A sort may be told to spill before the ledger would refuse it.
     fn grow_sort(
         &self,
         sort: &Member,
@@ -187,7 +188,8 @@ impl MemledgerPool {
             return sort.ask(reservation, bytes);
         }
         let (id, held) = (reservation.consumer().id(), reservation.size() as u64);
-        // To sort its rows, it frees the workspace or splits its reservation. It is then too late to spill.
+        // Once it sorts its rows, a refusal would fail it. It begins that by freeing the workspace
+        // or by splitting its reservation.
         let is_gathering = held > 0 && held == sort.account.usage() && merge.account.usage() > 0;
         let mut answer = Ok(());
         if is_gathering {

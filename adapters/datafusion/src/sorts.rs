@@ -2,8 +2,8 @@
 //!
 //! A sort that never spills keeps all its rows until they are read, and can no longer give any up.
 //! With string views, each batch of its output refers to all of its strings, and the operator that
-//! merges the partitions books those up to three times. The two then need two to four times what the
-//! sort had gathered, and neither survives a refusal.
+//! merges the partitions books those about three times. The two then need two or three times what
+//! the sort had gathered, and neither survives a refusal.
 //!
 //! The pool cannot see a sort's columns. So the sorts that have not spilled may hold a quarter of
 //! the task's share between them, or else an equal part each, as in `FairSpillPool`.
@@ -27,6 +27,10 @@ pub(crate) struct Sorts {
     gathered: HashMap<usize, Option<u64>>,
     /// The pool's consumers that can spill, sorts or not.
     spillers: u64,
+    /// The most spillers and sorts at once since there was last no sort. A sort that has spilled
+    /// ends early, but its merge still needs its part.
+    most_spillers: u64,
+    most_sorts: usize,
 }
 
 impl Sorts {
@@ -35,23 +39,27 @@ impl Sorts {
         if is_sort(consumer) {
             self.gathered.insert(consumer.id(), Some(0));
         }
+        self.most_spillers = self.most_spillers.max(self.spillers);
+        self.most_sorts = self.most_sorts.max(self.gathered.len());
     }
 
     pub fn unregister(&mut self, consumer: &MemoryConsumer) {
         self.spillers -= u64::from(consumer.can_spill());
         self.gathered.remove(&consumer.id());
+        if self.gathered.is_empty() {
+            (self.most_spillers, self.most_sorts) = (self.spillers, 0);
+        }
     }
 
     /// Whether sort `id` may come to hold `bytes`, if its task's share is `share`.
     pub fn gather(&mut self, id: usize, bytes: u64, share: u64) -> Answer {
-        // A lone partition's output is not merged with any other.
-        let is_alone = self.gathered.len() == 1;
         let Some(Some(gathered)) = self.gathered.get_mut(&id) else {
             return Ok(());
         };
         *gathered = bytes;
         let together = self.gathered.values().flatten().fold(0, |sum, it| it.saturating_add(sum));
-        if is_alone || together <= share / 4 || bytes <= share / self.spillers {
+        // A lone partition's output is not merged with any other.
+        if self.most_sorts == 1 || together <= share / 4 || bytes <= share / self.most_spillers {
             return Ok(());
         }
         let [together, share] = [together, share].map(|it| human_readable_size(it as usize));

@@ -56,3 +56,16 @@ fn a_merge_is_held_to_a_part_only_if_its_sort_has_spilled() {
         assert_eq!(fill(&merge), most);
     }
 }
+
+#[test]
+fn a_slow_partition_gets_no_more_because_the_others_have_spilled_and_ended() {
+    let pool = pool_of(8000);
+    let [(slow, merge), others @ ..] = [(); 4].map(|()| sort_and_merge(&pool));
+    drop(others);
+    assert_eq!(fill(&slow), 2000);
+
+    drop((slow, merge));
+    let (next_query, _merge) = sort_and_merge(&pool);
+    // All but the workspace and the reserve of an eighth.
+    assert_eq!(fill(&next_query), 6990);
+}
