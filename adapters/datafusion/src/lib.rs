@@ -15,12 +15,15 @@
 #![deny(unsafe_code)]
 
 mod blocking;
+mod denial;
 mod ledger;
 mod member;
 mod pool;
 mod registry;
+mod sorts;
 #[allow(unsafe_code, reason = "the boundary")]
 mod table;
+mod waiting;
 
 pub use memledger;
 pub use pool::MemledgerPool;

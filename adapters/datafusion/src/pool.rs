@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::collections::HashMap;
+use std::ffi::c_void;
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -14,9 +15,13 @@ use memledger::{Config, Grant, Manager};
 use tokio::sync::watch;
 
 use crate::blocking::{Backoff, off_the_runtime};
-use crate::ledger::{Answer, Denial, Ledger, external};
+use crate::denial::{Answer, Denial, external};
+use crate::ledger::Ledger;
 use crate::member::{Member, usual_grant};
 use crate::registry::Registry;
+use crate::sorts::{Sorts, is_sort};
+use crate::table::Table;
+use crate::waiting;
 
 /// Books each of DataFusion's consumers as a named off-heap consumer of one task.
 ///
@@ -30,6 +35,7 @@ pub struct MemledgerPool {
     /// The accounts' keys, which are all that a request needs while memory is plentiful.
     keys: Registry,
     members: Mutex<Members>,
+    sorts: Mutex<Sorts>,
     /// For all consumers that can spill.
     backoff: Backoff,
     /// The latest error that was not for lack of memory.
@@ -59,7 +65,24 @@ impl MemledgerPool {
         MemledgerPool::on(Ledger::Own(manager.clone()), task)
     }
 
-    pub(crate) fn on(ledger: Ledger, task: i64) -> MemledgerPool {
+    /// A pool for `task` in a ledger that another copy of the library keeps, such as a JVM's.
+    ///
+    /// `table` is Java's `MemoryManager.functionTable()` or C's `mm_get_api`, and `manager` is the
+    /// manager's handle. A table that is null or too old, or a handle that is not its own, is an error.
+    ///
+    /// # Safety
+    ///
+    /// `table` is null or came from one of those two functions in this process.
+    #[allow(unsafe_code, reason = "the boundary")]
+    pub unsafe fn attach(table: *const c_void, manager: u64, task: i64) -> Result<MemledgerPool> {
+        // SAFETY: the caller promises the same.
+        let table = unsafe { Table::new(table, manager) }?;
+        // Fails now, and not in a query, if the handle is wrong.
+        table.share(task)?;
+        Ok(MemledgerPool::on(Ledger::Attached(table), task))
+    }
+
+    fn on(ledger: Ledger, task: i64) -> MemledgerPool {
         MemledgerPool {
             ledger,
             task,
@@ -67,6 +90,7 @@ impl MemledgerPool {
             has_limit: false,
             keys: Registry::default(),
             members: Mutex::default(),
+            sorts: Mutex::default(),
             backoff: Backoff::default(),
             failure: watch::Sender::new(None),
         }
@@ -116,6 +140,10 @@ impl MemledgerPool {
         self.members.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn sorts(&self) -> MutexGuard<'_, Sorts> {
+        self.sorts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn member(&self, id: usize) -> Result<Arc<Member>> {
         match self.members().get(&id) {
             Some(member) => member.clone().map_err(DataFusionError::Shared),
@@ -123,8 +151,9 @@ impl MemledgerPool {
         }
     }
 
-    fn follower(&self, member: &Member) -> Option<(usize, Arc<Member>)> {
-        let id = *member.follower.get()?;
+    /// The id and the member of a sort's merge.
+    fn merge_of(&self, member: &Member) -> Option<(usize, Arc<Member>)> {
+        let id = *member.merge_id.get()?;
         Some((id, self.members().get(&id)?.clone().ok()?))
     }
 
@@ -137,26 +166,64 @@ impl MemledgerPool {
         asked: Option<Answer>,
     ) -> Answer {
         let member = self.member(reservation.consumer().id()).map_err(Denial::Failed)?;
-        let ask = |grant| member.account.acquire(bytes, grant, Duration::ZERO);
-        let mut grant = member.grant(reservation);
-        let mut answer = asked.unwrap_or_else(|| ask(grant));
+        match self.merge_of(&member) {
+            Some((_, merge)) => self.grow_sort(&member, &merge, reservation, bytes),
+            None => {
+                let answer = asked.unwrap_or_else(|| member.ask(reservation, bytes));
+                self.insist(&member, reservation, bytes, answer)
+            }
+        }
+    }
+
+    /// A sort may be told to spill before the ledger would refuse it.
+    fn grow_sort(
+        &self,
+        sort: &Member,
+        merge: &Member,
+        reservation: &MemoryReservation,
+        bytes: u64,
+    ) -> Answer {
+        // A refusal only hurries a spill on, and others may be waiting for that spill's end.
+        if merge.is_writing_a_run() {
+            return sort.ask(reservation, bytes);
+        }
+        let (id, held) = (reservation.consumer().id(), reservation.size() as u64);
+        // Once it sorts its rows, a refusal would fail it. It begins that by freeing the workspace
+        // or by splitting its reservation.
+        let is_gathering = held > 0 && held == sort.account.usage() && merge.account.usage() > 0;
+        let mut answer = Ok(());
+        if is_gathering {
+            let share = self.ledger.share(self.task).map_err(Denial::Failed)?;
+            answer = self.sorts().gather(id, held.saturating_add(bytes), share);
+        }
+        let answer = answer
+            .and_then(|()| self.insist(sort, reservation, bytes, sort.ask(reservation, bytes)));
+        if answer.is_err() {
+            self.sorts().note_spill(id);
+            merge.note_sort_refused();
+        }
+        answer
+    }
+
+    /// Goes on from a first `answer`. If the operator might not survive a refusal, it waits.
+    fn insist(
+        &self,
+        member: &Member,
+        reservation: &MemoryReservation,
+        bytes: u64,
+        mut answer: Answer,
+    ) -> Answer {
         if !matches!(answer, Err(Denial::Refused(_) | Denial::TimedOut(_))) {
             return answer;
         }
-        if let Some((_, follower)) = self.follower(&member) {
-            follower.note_forerunner_refused();
-            // A refusal only hurries a spill on, and others may be waiting for that spill's end.
-            if follower.is_spilling_for_forerunner() {
-                return answer;
-            }
-        }
+        let mut grant = member.grant(reservation);
         if grant == Grant::Whole && member.has_spilled_already(reservation, bytes) {
             grant = Grant::Required;
-            answer = ask(grant);
+            answer = member.account.acquire(bytes, grant, Duration::ZERO);
         }
         match answer {
-            Err(Denial::TimedOut(_)) if grant == Grant::Required => {
-                self.wait(&member, bytes).unwrap_or(answer)
+            Err(Denial::Refused(_) | Denial::TimedOut(_)) if grant == Grant::Required => {
+                self.wait(member, bytes).unwrap_or(answer)
             }
             answer => answer,
         }
@@ -172,8 +239,10 @@ impl MemledgerPool {
             return None;
         }
         let start = Instant::now();
-        let answer =
-            off_the_runtime(|| member.account.acquire(bytes, Grant::Required, self.max_wait));
+        let others_hold = || (self.reserved() as u64).saturating_sub(member.account.usage());
+        let answer = off_the_runtime(|| {
+            waiting::acquire(&member.account, bytes, self.max_wait, others_hold)
+        });
         match answer {
             Some(Ok(())) => {}
             Some(Err(_)) => [&member.backoff, &self.backoff]
@@ -202,28 +271,37 @@ impl MemoryPool for MemledgerPool {
 
     fn register(&self, consumer: &MemoryConsumer) {
         let member = Member::open(&self.ledger, self.task, consumer);
-        if let Ok(member) = &member {
+        // A sort gets no key, so that `grow_sort` sees each of its requests.
+        if let Ok(member) = &member
+            && !is_sort(consumer)
+        {
             self.keys.insert(consumer.id(), member.account.key());
         }
+        self.sorts().register(consumer);
         let mut members = self.members();
         members.insert(consumer.id(), member.map(Arc::new).map_err(Arc::new));
 
-        thread_local!(static LATEST_SPILLER: Cell<Option<usize>> = const { Cell::new(None) });
-        let forerunner = LATEST_SPILLER.replace(consumer.can_spill().then(|| consumer.id()));
-        if let Some(Ok(forerunner)) = forerunner.and_then(|id| members.get(&id)) {
-            forerunner.follower.get_or_init(|| consumer.id());
+        // A sort's merge is the next consumer that its thread registers.
+        thread_local!(static LATEST_SORT: Cell<Option<usize>> = const { Cell::new(None) });
+        let previous = LATEST_SORT.replace(is_sort(consumer).then(|| consumer.id()));
+        if let Some(Ok(sort)) = previous.and_then(|id| members.get(&id)) {
+            sort.merge_id.get_or_init(|| consumer.id());
         }
     }
 
     fn unregister(&self, consumer: &MemoryConsumer) {
         let id = consumer.id();
         self.keys.remove(id);
+        self.sorts().unregister(consumer);
         let Some(Ok(member)) = self.members().remove(&id) else {
             return;
         };
-        // Only its member knows which grant an heir needs, so it must not be found by its key.
-        if let Some((heir, _)) = self.follower(&member).filter(|(_, it)| it.inherit()) {
-            self.keys.remove(heir);
+        // A request by key gets `usual_grant`, which would let a merge of runs pass its part.
+        // Without a key, its requests go to `grow_slowly`, which asks `Member::grant`.
+        if let Some((merge_id, merge)) = self.merge_of(&member)
+            && merge.start_merging_runs()
+        {
+            self.keys.remove(merge_id);
         }
     }
 
