@@ -1,5 +1,5 @@
-# Model checking, a library that depends on the crate, the soak test and fuzzing.
-.PHONY: test-model test-dependent test-soak soak fuzz lint-checks format-checks
+# The simulator, model checking, a library that depends on the crate, the soak test and fuzzing.
+.PHONY: simulate test-model test-dependent test-soak soak fuzz lint-checks format-checks
 
 test: test-model test-dependent test-soak
 lint: lint-checks
@@ -58,3 +58,9 @@ lint-checks:
 format-checks:
 	$(CARGO) fmt -p libmemledger -p dependent
 	$(CARGO) fmt --manifest-path fuzz/Cargo.toml
+
+COUNT ?= 100000
+
+simulate:
+	SIMULATE_SEED=$(SEED) SIMULATE_COUNT=$(COUNT) $(CARGO) test --locked --profile simulate \
+		-p memledger --lib simulator -- --nocapture

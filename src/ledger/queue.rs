@@ -97,11 +97,6 @@ pub(super) enum Verdict {
 }
 
 impl Wish {
-    /// The wish once it has had what it waits for.
-    pub fn served(&self) -> Wish {
-        Wish { held: self.held.saturating_add(self.awaited), awaited: 0, ..*self }
-    }
-
     /// Whether its task may fail without the bytes.
     pub fn insists(&self) -> bool {
         self.ask.reach != Reach::Ordinary

@@ -94,7 +94,10 @@ impl Ledger {
     pub fn task_share(&mut self, mode: Mode, task: i64) -> u64 {
         self.close_leases(mode);
         match self.holding(mode, task) {
-            Some(at) => self.books.share(at).min(self.books[at].limit.unwrap_or(u64::MAX)),
+            Some(at) => self.books[mode]
+                .pools
+                .share(self.books.tasks_with(at))
+                .min(self.books[at].limit.unwrap_or(u64::MAX)),
             None => self.books[mode].pools.share(self.books[mode].active_tasks() + 1),
         }
     }

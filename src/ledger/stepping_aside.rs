@@ -6,7 +6,8 @@
 //! 1. A holder whose request fits the free bytes takes them, although they were kept for an older
 //!    one. It may finish, and then releases more than it took.
 //! 2. A holder that waits for its floor is granted short instead, which makes it spill.
-//! 3. Younger holders step aside, the youngest first, and only those whose bytes are needed.
+//! 3. Younger holders step aside, the youngest first, and only those whose bytes are needed. Small
+//!    ones go last, since nothing keeps them from coming back at once.
 //! 4. If none can start again, a task past its share gives way, even the oldest: Spark would have
 //!    failed that one, and served the others. Failing that, the youngest is refused.
 //!
@@ -163,6 +164,7 @@ impl Ledger {
         let holding = |it: &Sleeper| (it.at.task, self.held(it.at.task, mode));
         let mut holders: Vec<_> = younger.filter(|it| is_restartable(it)).map(holding).collect();
         holders.dedup();
+        holders.sort_by_key(|(_, held)| *held < self.books[mode].pools.small());
         let past_share = |it: &Sleeper| self.books.past_share(it.at) > 0;
         let outgrows_share =
             |it: &Sleeper| it.wish.held.saturating_add(it.wish.awaited) > self.books.share(it.at);
@@ -174,7 +176,10 @@ impl Ledger {
                 needed(&holders, stuck.lacks - coming).unwrap_or_else(|| vec![youngest])
             }
             (None, None) => return false,
-            (None, Some(_)) if past_share(stuck) && is_restartable(stuck) => vec![stuck.at.task],
+            (None, Some(_)) if past_share(stuck) && is_restartable(stuck) => {
+                self.books[stuck.at.task].has_lost_its_place = true;
+                vec![stuck.at.task]
+            }
             (None, Some(other)) => {
                 let refused =
                     if past_share(stuck) && !outgrows_share(other) { stuck } else { other };
@@ -220,7 +225,10 @@ impl Ledger {
         };
         let mut able: Vec<_> =
             holders().filter(may_go).map(|at| (at, books[at].booked())).collect();
-        able.sort_by_key(|(at, _)| Reverse((is_borrower(*at), books[at.task].age)));
+        let small = books[mode].pools.small();
+        able.sort_by_key(|(at, held)| {
+            Reverse((is_borrower(*at), *held >= small, books[at.task].age))
+        });
 
         let has_had_its_time = |at: &HoldingIndex| {
             plea.waited >= patience.before_restart(plea.since.saturating_sub(books[at.task].began))

@@ -87,7 +87,7 @@ impl Ledger {
     ) -> View<'_> {
         let (account, at) = (&self.books[index], self.books[index].at());
         let (holding, spillers) = (&self.books[at], self.books[at].spillers());
-        kept.overdue = standing.overdue;
+        (kept.overdue, kept.is_rerun) = (standing.overdue, self.books[at.task].is_rerun);
         if !standing.passes_reserve {
             kept.reserved = self.needs[at.mode].reserved_from(at, &self.books);
         }

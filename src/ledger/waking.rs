@@ -58,6 +58,7 @@ impl Ledger {
             if std::mem::replace(&mut age, ticket.age) != ticket.age {
                 kept = claimed;
             }
+            wish.add_claim_to(&mut claimed);
             let claims = self.callbacks[mode].claims_against(waiter.thread);
             let view = waiter.verdict.is_none().then(|| self.sleepers_view(wish, claims, kept));
             if let Some(mut view) = view.flatten() {
@@ -72,7 +73,6 @@ impl Ledger {
                 };
                 let mut judged = [&view, &after_woken].into_iter().map(|it| bounds(it, &wish.ask));
                 if let Some(bounds) = judged.find(sleeps_on) {
-                    wish.add_claim_to(&mut claimed);
                     // What is due to a request changes with each loan, and with the number of tasks.
                     let lacks = (wish.ask.reach != Reach::Due).then(|| bounds.lacks());
                     survey.margin = survey.margin.min(lacks);
@@ -80,7 +80,6 @@ impl Ledger {
                 }
                 survey.servable.push(ticket);
             }
-            wish.served().add_claim_to(&mut claimed);
             spoken_for = spoken_for.saturating_add(wish.awaited);
         }
         for (ticket, waiter) in self.queues[mode].iter() {

@@ -113,12 +113,13 @@ fn part(view: &View<'_>, spiller: &Spiller, room: u64) -> u64 {
 /// it is overdue. An overdue task may stay small in any case.
 #[inline]
 fn unkept(view: &View<'_>) -> u64 {
-    let Kept { awaited, need, overdue, reserved } = view.kept;
+    let Kept { awaited, need, overdue, reserved, is_rerun } = view.kept;
     if awaited == 0 && reserved == 0 {
         return UNBOUND;
     }
     let pools = view.pools.without_ceiling();
-    let (free, small) = (pools.free(view.claims), pools.small());
+    let (free, small) =
+        (pools.free(view.claims), if is_rerun && reserved > 0 { 0 } else { pools.small() });
     let beside_waiter = pools.most_for_one_task().saturating_sub(need);
     let passing = match overdue {
         true => small.max(beside_waiter / view.tasks.saturating_sub(1).max(1)),

@@ -71,8 +71,10 @@ pub(crate) struct Kept {
     pub need: u64,
     /// Whether the request has waited behind them for a while.
     pub overdue: bool,
-    /// After a step aside, what the oldest growing task is expected to take yet.
+    /// After a step aside, what growing tasks are expected to take yet.
     pub reserved: u64,
+    /// Whether the task has been in the way before, so that it does not count as small.
+    pub is_rerun: bool,
 }
 
 /// The figures that `parts` needs.

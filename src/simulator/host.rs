@@ -48,6 +48,7 @@ pub(super) struct Host<'a> {
     pub spilled: Cell<u64>,
     /// A hash of every answer and its time.
     pub answers: Cell<u64>,
+    pub last_answer: Cell<Time>,
     pub story: RefCell<String>,
 }
 
@@ -134,6 +135,7 @@ impl<'a> Host<'a> {
             has_news: Cell::default(),
             spilled: Cell::default(),
             answers: Cell::default(),
+            last_answer: Cell::default(),
             story: RefCell::default(),
         }
     }
@@ -248,6 +250,7 @@ impl<'a> Host<'a> {
                 }
             }
         };
+        self.last_answer.set(self.scheduler.now());
         let granted = *answer.as_ref().unwrap_or(&0);
         holder.held.set(holder.held.get() + granted);
         let said = [
@@ -304,12 +307,19 @@ impl<'a> Host<'a> {
             }
             // A probe asks at the time of the request's last call, so that waiting earns it nothing.
             let is_probe = self.is_probing.take();
+            // A short grant is no better for one that waits for a spill, which may bring the rest.
+            let waiters = is_probe.then(|| self.call(|ledger, at| ledger.waiters(mode, at.0)));
+            let enough = waiters
+                .iter()
+                .flatten()
+                .filter(|it| it.for_spill)
+                .map(|it| it.bytes)
+                .max()
+                .unwrap_or(1);
             asked_at = if is_probe { asked_at } else { self.scheduler.now() };
             step = self.call(|ledger, at| request.next(ledger, &At(asked_at, at.1), true));
-            assert!(
-                !is_probe || !matches!(step, Ok(Step::Done(1..))),
-                "a sleeper would have been served"
-            );
+            let is_served = matches!(step, Ok(Step::Done(bytes)) if bytes >= enough);
+            assert!(!(is_probe && is_served), "a sleeper would have been served");
         }
     }
 

@@ -189,8 +189,8 @@ fn checked_run(workload: &Workload, setup: Setup) -> Result<Run, Breach> {
         run.restarts.iter().sum::<u64>() < 2 * run.restarts.len() as u64,
         "restarts stay under two a task",
     )?;
-    // Spark's own waits may hang, and its sharing keeps them as they are.
-    let finishes = run.failures.is_empty() && !(run.hangs && setup.is_elastic);
+    // Only a wait that Spark would have made too has no time-out, so a hang is Spark's own.
+    let finishes = run.failures.is_empty();
     check(finishes || !must_finish(workload), "restartable tasks that fit alone all finish")?;
     let moves_on = run.longest_stall <= LONGEST_STALL || workload.has_broken_callback();
     check(moves_on, "while a request waits, a task runs or a remedy is under way")?;

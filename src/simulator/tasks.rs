@@ -18,7 +18,7 @@ use crate::mode::{Grant, Mode};
 pub(super) struct Run {
     /// How each task ended that did not finish, by its number.
     pub failures: Vec<(usize, Error)>,
-    /// Whether tasks were left waiting with nothing to wake them.
+    /// Whether tasks were left waiting for ever.
     pub hangs: bool,
     /// The longest time for which every task waited in a request.
     pub longest_stall: Duration,
@@ -30,6 +30,9 @@ pub(super) struct Run {
     pub took: Duration,
     pub answers: u64,
 }
+
+/// No task works for this long, and every time-out is shorter.
+const FOR_EVER: Duration = Duration::from_secs(1500);
 
 /// A task's id is its number times this, plus its restarts.
 const MOST_ATTEMPTS: u64 = 100;
@@ -118,7 +121,7 @@ impl<'a> Executor<'a> {
                 continue;
             }
             let run = &mut self.run.borrow_mut();
-            if lull.until == Time::MAX {
+            if lull.until.saturating_sub(host.last_answer.get()) > FOR_EVER {
                 return run.hangs = true;
             }
             let is_stalled = !lull.is_any_working && self.waiting_outside.get() == 0;

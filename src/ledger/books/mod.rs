@@ -263,7 +263,7 @@ impl Books {
     /// What Spark lets this task hold.
     #[inline]
     pub fn share(&self, at: HoldingIndex) -> u64 {
-        self[at.mode].pools.share(self.tasks_with(at))
+        self[at.mode].pools.without_ceiling().share(self.tasks_with(at))
     }
 
     pub fn past_share(&self, at: HoldingIndex) -> u64 {
@@ -272,7 +272,7 @@ impl Books {
 
     /// The tasks that are past their shares because they were granted more than Spark grants.
     pub fn with_loans(&self, mode: Mode) -> impl Iterator<Item = HoldingIndex> {
-        let share = self[mode].pools.share(self[mode].active_tasks());
+        let share = self[mode].pools.without_ceiling().share(self[mode].active_tasks());
         let past = self.active(mode).zip(&self[mode].active_booked).filter(move |it| *it.1 > share);
         past.map(|(at, _)| at).filter(|at| self[*at].loan.taken)
     }

@@ -41,8 +41,8 @@ pub(crate) struct Task {
     pub restartable: bool,
     pub is_rerun: bool,
     pub aside: Aside,
-    /// Set if it steps aside after a time-out. The order of age has then led nowhere, so its rerun
-    /// is the youngest.
+    /// Set if it steps aside for a younger task. Its rerun is then the youngest, or it would only
+    /// take the same bytes again.
     pub has_lost_its_place: bool,
 }
 

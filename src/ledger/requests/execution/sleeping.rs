@@ -111,7 +111,7 @@ impl ExecutionRequest {
         }
 
         let alarm = now.saturating_add(alarm);
-        self.note_growth(ledger, at, alarm);
+        self.note_growth(ledger, at, if wish.waits_as_in_spark { now } else { alarm });
         ledger.books[at].raise_need(self.ask.most);
         self.plan.iter_mut().for_each(|plan| plan.start_over());
         let bytes = if self.ask.least > 0 { self.ask.least } else { self.ask.most };
