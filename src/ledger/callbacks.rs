@@ -39,6 +39,13 @@ struct Eviction {
     reached_target: bool,
 }
 
+pub(super) struct Evicted {
+    pub freed: u64,
+    pub overlapped: bool,
+    /// Spark calls its evictor once, but there no other thread can take the bytes counted on.
+    pub plan_again: bool,
+}
+
 /// How one request's evictions have gone.
 #[derive(Default)]
 pub(super) struct Evicting {
@@ -117,13 +124,13 @@ impl Callbacks {
         });
     }
 
-    /// Ends this thread's innermost eviction. Returns what it freed, and whether to plan it again:
-    /// Spark calls its evictor once, but there no other thread can take the bytes counted on.
-    pub fn end_eviction(&mut self, evicting: &mut Evicting, caller: &dyn Caller) -> (u64, bool) {
+    /// Ends this thread's innermost eviction.
+    pub fn end_eviction(&mut self, evicting: &mut Evicting, caller: &dyn Caller) -> Evicted {
         let done = self.evictions.remove(self.innermost(caller).expect("this thread began one"));
         evicting.freed = evicting.freed.saturating_add(done.freed);
         evicting.met_others |= done.overlapped;
-        (done.freed, done.overlapped && (done.freed > 0 || done.reached_target))
+        let Eviction { freed, overlapped, reached_target, .. } = done;
+        Evicted { freed, overlapped, plan_again: overlapped && (freed > 0 || reached_target) }
     }
 
     /// The target of this thread's innermost eviction.

@@ -8,7 +8,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::books::{Books, HoldingIndex, TaskRef};
+use super::books::{Books, HoldingIndex, Task, TaskRef};
 use super::caller::Time;
 use crate::policy::Patience;
 
@@ -65,6 +65,11 @@ impl Needs {
     #[inline]
     pub fn is_scarce(&self) -> bool {
         self.scarcity.is_some()
+    }
+
+    /// Whether a task has started since memory became scarce.
+    pub fn is_newcomer(&self, task: &Task) -> bool {
+        self.scarcity.as_ref().is_some_and(|it| task.started() > it.began)
     }
 
     pub fn note_step_aside(&mut self, books: &Books) {
@@ -130,7 +135,7 @@ impl Needs {
     #[inline]
     pub fn reserved_from(&self, at: HoldingIndex, books: &Books) -> u64 {
         let task = &books[at.task];
-        let Some(scarcity) = self.scarcity.as_ref().filter(|it| task.started() > it.began) else {
+        let Some(scarcity) = self.scarcity.as_ref().filter(|_| self.is_newcomer(task)) else {
             return 0;
         };
         let reserved = |Growing { latest, has_stopped, .. }: &Growing| {

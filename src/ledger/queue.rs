@@ -147,7 +147,7 @@ impl Queue {
         self.iter().filter_map(|(ticket, waiter)| Some((ticket, waiter, waiter.wish()?)))
     }
 
-    pub fn insisting(&self) -> impl Iterator<Item = (Ticket, &Waiter, &Wish)> {
+    fn insisting(&self) -> impl Iterator<Item = (Ticket, &Waiter, &Wish)> {
         self.wishes().filter(|(.., wish)| wish.insists()).take(self.insisting)
     }
 

@@ -1,7 +1,7 @@
 //! Who gives way when waiting alone will not serve a request.
 //!
-//! **At once,** if the running tasks could not serve the oldest request that insists even by
-//! ending. The mildest remedy is tried first:
+//! **At once,** if the running tasks could not serve the oldest request even by ending, and
+//! that does not wait as it would in Spark. The mildest remedy is tried first:
 //!
 //! 1. A holder whose request fits the free bytes takes them, although they were kept for an older
 //!    one. It may finish, and then releases more than it took.
@@ -51,21 +51,24 @@ pub(super) struct Plea {
 impl Ledger {
     /// Applies one remedy, if one is called for. Returns whether it did.
     pub(super) fn end_deadlock(&mut self) -> bool {
-        if self.queues.iter().all(|queue| queue.insisting().next().is_none()) {
+        let oldest = Mode::ALL.map(|mode| {
+            let mut wishes = self.queues[mode].wishes();
+            wishes.find(|(.., wish)| !wish.waits_as_in_spark).map(|(ticket, ..)| (mode, ticket))
+        });
+        if oldest == [None, None] {
             return false;
         }
         let sleepers = self.sleepers();
         let running = self.held_beside(&sleepers);
-        let oldest = Mode::ALL.map(|mode| {
-            let (oldest, ..) = self.queues[mode].insisting().next()?;
-            let sleeper = sleepers.iter().find(|it| it.at.mode == mode && it.ticket == oldest);
-            sleeper.copied().filter(|it| it.lacks > running[mode])
-        });
-        let mut stuck: Vec<_> = oldest.into_iter().flatten().collect();
-        stuck.sort_by_key(|it| it.ticket.age);
-        for sleeper in &stuck {
-            self.close_leases(sleeper.at.mode);
-            self.leases[sleeper.at.mode].set_margin(None);
+        let is_oldest = |it: &&Sleeper| oldest.contains(&Some((it.at.mode, it.ticket)));
+        let is_stuck = |it: &&Sleeper| {
+            it.lacks.max(1) > running[it.at.mode].saturating_sub(self.leases[it.at.mode].width())
+        };
+        let stuck: Vec<_> = sleepers.iter().filter(is_oldest).filter(is_stuck).collect();
+        stuck.iter().for_each(|it| self.leases[it.at.mode].set_margin(None));
+        if !stuck.is_empty() && self.leases.iter().any(|leases| !leases.is_empty()) {
+            self.close_all_leases();
+            return self.end_deadlock();
         }
         !stuck.is_empty()
             && !self.is_any_callback_awake()
@@ -90,7 +93,9 @@ impl Ledger {
                 };
                 let free =
                     pools.free(claims) + self.evictable_for(wish, mode).min(pools.evictable(true));
-                let lacks = wish.awaited.saturating_add(pools.overdraft()).saturating_sub(free);
+                let awaited =
+                    view.map_or(0, |it| bounds(&it, &wish.ask).awaited()).max(wish.awaited);
+                let lacks = awaited.saturating_add(pools.overdraft()).saturating_sub(free);
                 sleepers.push(Sleeper {
                     ticket,
                     at: HoldingIndex { task, mode },
@@ -104,8 +109,7 @@ impl Ledger {
         sleepers
     }
 
-    /// What the tasks hold that have none of these requests. Leases overstate it by just as much
-    /// as they overstate what a sleeper lacks.
+    /// What the tasks hold that have none of these requests.
     fn held_beside(&self, sleepers: &[Sleeper]) -> PerMode<u64> {
         PerMode::new(|mode| {
             let tasks = sleepers.chunk_by(|one, next| one.at.task == next.at.task);
@@ -130,7 +134,6 @@ impl Ledger {
     fn let_one_go_ahead(&mut self, stuck: &Sleeper, sleepers: &[Sleeper]) -> bool {
         let holders = sleepers.iter().filter(|it| self.held(it.at.task, stuck.at.mode) > 0);
         for Sleeper { ticket, at, mut wish, .. } in holders.copied().collect::<Vec<_>>() {
-            self.close_leases(at.mode);
             wish.standing.goes_ahead = true;
             let view = self.sleepers_view(&wish, Claims::default(), Kept::default());
             let view = view.map(|it| it.reclaimed(&wish.ask, self.evictable_for(&wish, at.mode)));
@@ -154,7 +157,7 @@ impl Ledger {
             }
         };
         left.retain(|it| it.at.task != stuck.at.task && self.held(it.at.task, mode) > 0);
-        if let Some(makes_do) = left.iter().rfind(|it| !it.wish.insists()) {
+        if let Some(makes_do) = left.iter().chain([stuck]).find(|it| !it.wish.insists()) {
             self.queues[makes_do.at.mode].wake(makes_do.ticket, Verdict::GiveUp);
             return true;
         }
@@ -171,10 +174,15 @@ impl Ledger {
         let others = left.iter().filter(|it| !is_restartable(it));
         let blame = |it: &&Sleeper| (past_share(it), outgrows_share(it), it.ticket.age);
 
-        let aside = match (holders.first(), others.max_by_key(blame)) {
-            (Some(&(youngest, _)), _) => {
-                needed(&holders, stuck.lacks - coming).unwrap_or_else(|| vec![youngest])
-            }
+        // Even too few may help, by ending their pins or by serving another. But that is tried once.
+        let has_not_tried =
+            |it: &&(TaskIndex, u64)| !self.needs[mode].is_newcomer(&self.books[it.0]);
+        let youngest = || holders.iter().find(has_not_tried).map(|it| vec![it.0]);
+        let aside = match (
+            needed(&holders, stuck.lacks - coming).or_else(youngest),
+            others.max_by_key(blame),
+        ) {
+            (Some(aside), _) => aside,
             (None, None) => return false,
             (None, Some(_)) if past_share(stuck) && is_restartable(stuck) => {
                 self.books[stuck.at.task].has_lost_its_place = true;

@@ -53,7 +53,9 @@ impl Ledger {
         let (mut kept, mut claimed, mut age) = (Kept::default(), Kept::default(), 0);
         // The bytes that woken requests are about to take.
         let mut spoken_for = 0u64;
-        let lent = self.lent_to_others(HoldingIndex { task: OWNERS, mode });
+        let owners = HoldingIndex { task: OWNERS, mode };
+        let (lent, found) =
+            (self.lent_to_others(owners), self.books[mode].found() - self.books[owners].found());
         for (ticket, waiter, wish) in self.queues[mode].wishes() {
             if std::mem::replace(&mut age, ticket.age) != ticket.age {
                 kept = claimed;
@@ -65,16 +67,20 @@ impl Ledger {
                 view.pools.release_execution(self.leases[mode].width(), false);
                 view = view.reclaimed(&wish.ask, self.evictable_for(wish, mode));
                 view.lent = if wish.waits_as_in_spark { lent } else { view.lent };
-                let mut after_woken = view;
+                // It sleeps on if it would once other requests have taken, or given back, their bytes.
+                let (mut after_woken, mut after_found) = (view, view);
+                after_found.pools.release_execution(found, false);
                 after_woken.pools.book_execution(spoken_for.min(view.pools.total()), false);
                 // A wait that Spark would have ended goes on by other rules, which its request applies.
                 let sleeps_on = |it: &Bounds<'_>| {
                     it.waits() && (!wish.waits_as_in_spark || it.waits_as_in_spark())
                 };
-                let mut judged = [&view, &after_woken].into_iter().map(|it| bounds(it, &wish.ask));
+                let mut judged =
+                    [&view, &after_woken, &after_found].into_iter().map(|it| bounds(it, &wish.ask));
                 if let Some(bounds) = judged.find(sleeps_on) {
-                    // What is due to a request changes with each loan, and with the number of tasks.
-                    let lacks = (wish.ask.reach != Reach::Due).then(|| bounds.lacks());
+                    // These two depend on the number of tasks, which a lease can hide.
+                    let may_pass = wish.standing.overdue && kept.awaited > 0;
+                    let lacks = (wish.ask.reach != Reach::Due && !may_pass).then(|| bounds.lacks());
                     survey.margin = survey.margin.min(lacks);
                     continue;
                 }

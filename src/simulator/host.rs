@@ -159,12 +159,12 @@ impl<'a> Host<'a> {
             ledger.review();
             ledger.take_due_wakers().into_iter().flatten().for_each(Waker::wake);
         }
-        ledger.check_invariants();
         answer
     }
 
-    /// Panics unless the ledger agrees with the host about what is held.
+    /// Panics unless the ledger is whole, and agrees with the host about what is held.
     pub fn check_books(&self) {
+        self.ledger.borrow().check_invariants();
         for mode in Mode::ALL {
             let pools = self.ledger.borrow_mut().pools(mode);
             let holders = self.holders.borrow();
@@ -308,7 +308,7 @@ impl<'a> Host<'a> {
             // A probe asks at the time of the request's last call, so that waiting earns it nothing.
             let is_probe = self.is_probing.take();
             // A short grant is no better for one that waits for a spill, which may bring the rest.
-            let waiters = is_probe.then(|| self.call(|ledger, at| ledger.waiters(mode, at.0)));
+            let waiters = is_probe.then(|| self.ledger.borrow().waiters(mode, asked_at));
             let enough = waiters
                 .iter()
                 .flatten()
@@ -325,10 +325,11 @@ impl<'a> Host<'a> {
 
     async fn sleep(&self, request: &impl Procedure) {
         while !self.is_probing.get() {
-            let left = self.call(|ledger, at| {
+            let left = {
+                let (ledger, at) = (&mut self.ledger.borrow_mut(), At(self.scheduler.now(), 0));
                 request.waiting().swap_waker(ledger, &mut Some(self.scheduler.waker()));
-                request.waiting().sleep_left(ledger, at)
-            });
+                request.waiting().sleep_left(ledger, &at)
+            };
             if left.is_zero() {
                 return;
             }

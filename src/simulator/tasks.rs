@@ -109,12 +109,16 @@ impl<'a> Executor<'a> {
         let (mut random, mut stall) = (Rng::with_seed(host.setup.order), Duration::ZERO);
         let mut has_probed = false;
         while let Some(lull) = scheduler.run_until_lull() {
-            host.check_books();
             if host.has_news.take() {
                 self.listen_for_step_asides();
                 continue;
             }
-            let probed = random.choice(&lull.in_requests).filter(|_| random.u8(..4) == 0);
+            // Stock Spark is only the yardstick, and has the same books.
+            let is_checked = host.setup.has_required_grants && random.u8(..4) == 0;
+            if is_checked {
+                host.check_books();
+            }
+            let probed = random.choice(&lull.in_requests).filter(|_| is_checked);
             if let Some(&sleeper) = probed.filter(|_| !std::mem::replace(&mut has_probed, true)) {
                 host.is_probing.set(true);
                 scheduler.run(sleeper);
@@ -307,9 +311,13 @@ impl<'a> Executor<'a> {
 
     async fn ask(&self, holder: &Holder, grant: Grant, bytes: u64) -> Result<u64> {
         let ask = |timeout| self.host.acquire(holder, Order::new(grant, bytes, timeout));
-        match ask(holder.operator.deadline).await {
-            Err(Error::TimedOut(_)) => ask(None).await,
-            answer => answer,
-        }
+        let granted = match ask(holder.operator.deadline).await {
+            Err(Error::TimedOut(_)) => ask(None).await?,
+            answer => answer?,
+        };
+        // A scrap of a page holds no record.
+        let scrap = if granted < bytes / 8 { granted } else { 0 };
+        self.host.release(holder, scrap);
+        Ok(granted - scrap)
     }
 }

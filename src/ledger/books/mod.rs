@@ -16,7 +16,7 @@ pub(crate) use account::{
 };
 pub(crate) use checking::check_sums;
 pub(crate) use departed::{Departed, EarlierRun};
-pub(crate) use task::{Aside, Status};
+pub(crate) use task::{Aside, Status, Task};
 
 use super::caller::Caller;
 use crate::map::{self, Map};
@@ -24,7 +24,7 @@ use crate::mode::{Mode, PerMode};
 use crate::policy::Pools;
 use crate::report::{Holders, TaskFigures, Who};
 use largest::Largest;
-use task::{Holding, Loan, Task};
+use task::{Holding, Loan};
 
 pub(crate) const OWNERS: TaskIndex = TaskIndex(0);
 

@@ -17,7 +17,7 @@ pub(crate) use waiting::Waiting;
 
 use super::Ledger;
 use super::books::ConsumerHooks;
-use super::callbacks::Evicting;
+use super::callbacks::{Evicted, Evicting};
 use super::caller::Caller;
 use super::events::Event;
 use crate::error::Result;
@@ -109,10 +109,14 @@ impl Ledger {
         who: &Who,
         caller: &dyn Caller,
     ) -> bool {
-        let (freed, again) = self.callbacks[mode].end_eviction(evicting, caller);
+        let Evicted { freed, overlapped, plan_again } =
+            self.callbacks[mode].end_eviction(evicting, caller);
         self.events[mode].record(Event::Evicted { who, freed });
-        self.queues[mode].wake_callback_waiters();
-        again
+        // Only a request that has met this eviction can be waiting for it.
+        if overlapped {
+            self.queues[mode].wake_callback_waiters();
+        }
+        plan_again
     }
 
     #[inline]
