@@ -463,8 +463,8 @@ typedef struct mm_api {
 #define MM_OVER_RELEASED 4
 
 /**
- * The task holds memory that an older one cannot do without. It must free everything and start
- * again, so that the older one can finish.
+ * The task holds memory that another cannot do without. It must free everything and start
+ * again, so that the other can finish.
  */
 #define MM_STEP_ASIDE 5
 
@@ -785,9 +785,9 @@ mm_status mm_acquire_required(mm_handle mm,
 /**
  * Books what Spark would have granted of `bytes`, whatever the loans and the process's ceiling, and
  * waits for that. It is for an operator that may not survive a short grant, once its task has
- * spilled. `timeout_ms` and `*granted` are as in mm_acquire_execution: the grant may be short, even 0.
+ * spilled. `*granted` may be short, even 0. After `timeout_ms`, where -1 is none, it takes what there is.
  *
- * With MM_TIMED_OUT, MM_CANCELLED or MM_STEP_ASIDE nothing new is held.
+ * With MM_CANCELLED or MM_STEP_ASIDE nothing new is held.
  */
 mm_status mm_acquire_due(mm_handle mm,
                          mm_mode mode,

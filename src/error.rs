@@ -26,7 +26,7 @@ pub enum Error {
     #[error("{0}")]
     TimedOut(Box<Explanation>),
 
-    /// The task must free everything and start again, so that an older one can finish.
+    /// The task must free everything and start again, so that another can finish.
     #[error("{0}")]
     StepAside(Box<Explanation>),
 

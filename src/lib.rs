@@ -48,6 +48,8 @@ mod simulator;
 mod size;
 mod store;
 mod sync;
+#[cfg(all(test, not(loom)))]
+mod tests;
 mod ticker;
 
 pub use config::*;

@@ -150,7 +150,7 @@ impl Leases {
             self.extremes = Extremes::default();
         }
         books[at].leased -= lease.width();
-        books[self.mode].releases += u64::from(reading.has_released);
+        books[at].releases += u64::from(reading.has_released);
         books.rebook(index, reading.held);
         books.raise_peak(index, reading.peak);
         self.raise_peaks(books, at, reading.peak);

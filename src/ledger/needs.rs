@@ -32,10 +32,11 @@ struct Scarcity {
     began: u64,
     /// What the tasks that grew needed in the end. It fades with each that needs less.
     need: u64,
+    smallest_aside: u64,
     /// The tasks that have grown, by age.
     growing: BTreeMap<u64, Growing>,
-    /// When a task last grew.
-    latest: Option<Time>,
+    /// When one of them was last seen that has made a required request.
+    felt: Option<Time>,
 }
 
 /// A task's latest request.
@@ -45,6 +46,10 @@ pub(super) struct Growth {
     pub held: u64,
     /// What the task needs at the least.
     pub need: u64,
+    /// Whether it has made a required request.
+    pub has_required: bool,
+    /// Whether it has waited for so long that it keeps nothing from younger tasks.
+    pub yields: bool,
     /// When the request was made or, while it sleeps, will be made again.
     pub time: Time,
 }
@@ -72,9 +77,18 @@ impl Needs {
         self.scarcity.as_ref().is_some_and(|it| task.started() > it.began)
     }
 
-    pub fn note_step_aside(&mut self, books: &Books) {
+    pub fn note_step_aside(&mut self, books: &Books, held: u64) {
         let began = books.latest_serial();
-        self.scarcity.get_or_insert(Scarcity { began, ..Scarcity::default() }).latest = None;
+        let scarcity = self.scarcity.get_or_insert(Scarcity {
+            began,
+            smallest_aside: held,
+            ..Scarcity::default()
+        });
+        (scarcity.felt, scarcity.smallest_aside) = (None, scarcity.smallest_aside.min(held));
+    }
+
+    pub fn smallest_aside(&self) -> u64 {
+        self.scarcity.as_ref().map_or(0, |it| it.smallest_aside)
     }
 
     pub fn is_stalled(&self) -> bool {
@@ -85,32 +99,40 @@ impl Needs {
         self.is_stalled = true;
     }
 
-    /// Notes that the task of this age grows, or with `None` that it has stopped.
-    pub fn note_growth(&mut self, age: u64, growth: Option<Growth>) {
-        match (&mut self.scarcity, growth) {
-            (None, _) => {}
-            (Some(scarcity), None) => _ = scarcity.growing.remove(&age),
-            (Some(scarcity), Some(latest)) => {
-                scarcity.latest = scarcity.latest.max(Some(latest.time));
-                let pause = |it: &Growing| match it.has_stopped {
-                    true => it.longest_pause.max(latest.time.saturating_sub(it.latest.time)),
-                    false => it.longest_pause,
-                };
-                let longest_pause = scarcity.growing.get(&age).map_or(Duration::ZERO, pause);
-                scarcity.growing.insert(age, Growing { latest, longest_pause, has_stopped: false });
-            }
+    /// Notes a request of the task of this age.
+    pub fn note_growth(&mut self, age: u64, latest: Growth) {
+        let Some(scarcity) = &mut self.scarcity else {
+            return;
+        };
+        let pause = |it: &Growing| match it.has_stopped {
+            true => it.longest_pause.max(latest.time.saturating_sub(it.latest.time)),
+            false => it.longest_pause,
+        };
+        let longest_pause = scarcity.growing.get(&age).map_or(Duration::ZERO, pause);
+        scarcity.growing.insert(age, Growing { latest, longest_pause, has_stopped: false });
+    }
+
+    /// Notes what that task holds once its request is answered.
+    #[inline]
+    pub fn note_grant(&mut self, age: u64, held: u64) {
+        if let Some(growing) = self.scarcity.as_mut().and_then(|it| it.growing.get_mut(&age)) {
+            growing.latest.held = held;
         }
     }
 
-    /// Notes what a task that has finished needed. `required` says that it could not do with less.
-    pub fn note_finished(&mut self, need: u64, required: bool) {
+    pub fn note_end(&mut self, age: u64) {
+        self.scarcity.iter_mut().for_each(|it| _ = it.growing.remove(&age));
+    }
+
+    /// Notes what a task that has finished needed. A small one says nothing of the large ones.
+    pub fn note_finished(&mut self, need: u64, is_small: bool) {
         self.is_stalled = false;
         self.recent.rotate_right(1);
         self.recent[0] = need;
         let mut sorted = self.recent;
         sorted.sort_unstable();
         self.typical = sorted[RECENT_TASKS / 2];
-        if let Some(scarcity) = self.scarcity.as_mut().filter(|_| required) {
+        if let Some(scarcity) = self.scarcity.as_mut().filter(|_| !is_small) {
             scarcity.need = need.max(scarcity.need - scarcity.need / 4);
         }
     }
@@ -125,8 +147,9 @@ impl Needs {
             it.has_stopped = pause >= Patience::before_growth_ends(it.longest_pause);
             pause < Patience::LONGEST_PAUSE
         });
-        let latest = *scarcity.latest.get_or_insert(now);
-        if scarcity.growing.is_empty() && now.saturating_sub(latest) >= Patience::SCARCITY {
+        let is_felt = scarcity.growing.values().any(|it| it.latest.has_required);
+        scarcity.felt = scarcity.felt.filter(|_| !is_felt);
+        if now.saturating_sub(*scarcity.felt.get_or_insert(now)) >= Patience::SCARCITY {
             self.scarcity = None;
         }
     }
@@ -138,22 +161,17 @@ impl Needs {
         let Some(scarcity) = self.scarcity.as_ref().filter(|_| self.is_newcomer(task)) else {
             return 0;
         };
-        let reserved = |Growing { latest, has_stopped, .. }: &Growing| {
-            let task = books.follow_task(latest.task).filter(|_| !has_stopped)?;
+        let most = books[at.mode].pools.most_for_one_task();
+        let reserved = |(age, Growing { latest, has_stopped, .. }): (&u64, &Growing)| {
+            // A task that is not open gets a new age whenever it has held nothing.
+            let task = books.follow_task(latest.task).filter(|it| books[*it].age == *age)?;
             let held = books[HoldingIndex { task, ..at }].booked();
             // Of a task that has outgrown the others, only its end will tell.
-            let has_outgrown = latest.need > scarcity.need;
-            let expected = if has_outgrown { latest.need.saturating_mul(2) } else { scarcity.need };
+            let expected = if latest.need > scarcity.need { most } else { scarcity.need.min(most) };
             // A hash table that doubles frees a third of what it held, and has not shrunk.
             let has_shrunk = held < latest.held - latest.held / 3;
-            (!has_shrunk).then(|| {
-                expected.min(books[at.mode].pools.most_for_one_task()).saturating_sub(held)
-            })
+            (!has_shrunk && !has_stopped && !latest.yields).then(|| expected.saturating_sub(held))
         };
-        scarcity
-            .growing
-            .range(..task.age)
-            .filter_map(|(_, it)| reserved(it))
-            .fold(0, u64::saturating_add)
+        scarcity.growing.range(..task.age).filter_map(reserved).fold(0, u64::saturating_add)
     }
 }

@@ -72,6 +72,8 @@ pub(super) struct Wish {
     /// The room that it waited for when it went to sleep, and what its task held then.
     pub awaited: u64,
     pub held: u64,
+    /// Whether only overdue requests may pass it.
+    pub bars_others: bool,
 }
 
 /// What a request's waiting so far has earned or cost it. `Patience` has the times.
@@ -106,7 +108,8 @@ impl Wish {
     pub fn add_claim_to(&self, kept: &mut Kept) {
         if self.insists() && !self.standing.yields {
             kept.awaited = kept.awaited.saturating_add(self.awaited);
-            kept.need = kept.need.max(self.held.saturating_add(self.awaited));
+            let need = self.held.saturating_add(self.awaited);
+            kept.need = if self.bars_others { u64::MAX } else { kept.need.max(need) };
         }
     }
 }
@@ -193,6 +196,12 @@ impl Queue {
     /// The waiter with this ticket, unless it has been woken.
     pub fn sleeper(&mut self, ticket: Ticket) -> Option<&mut Waiter> {
         self.listed.get_mut(&ticket).filter(|waiter| waiter.verdict.is_none())
+    }
+
+    pub fn let_none_pass(&mut self, ticket: Ticket) {
+        if let Some(Waiter { cause: Cause::Tasks(wish), .. }) = self.sleeper(ticket) {
+            wish.bars_others = true;
+        }
     }
 
     pub fn wake(&mut self, ticket: Ticket, verdict: Verdict) {

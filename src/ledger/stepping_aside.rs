@@ -85,23 +85,19 @@ impl Ledger {
             for (ticket, waiter, wish) in self.queues[mode].wishes() {
                 let claims = self.callbacks[mode].claims_against(waiter.thread);
                 let view = self.sleepers_view(wish, claims, Kept::default());
-                let is_asleep =
-                    waiter.verdict.is_none() && view.is_some_and(|it| it.hoped_for == 0);
-                let Some(task) = self.books.follow_task(waiter.task).filter(|_| is_asleep) else {
-                    awake.push(ticket.age);
-                    continue;
-                };
-                let free =
-                    pools.free(claims) + self.evictable_for(wish, mode).min(pools.evictable(true));
-                let awaited =
-                    view.map_or(0, |it| bounds(&it, &wish.ask).awaited()).max(wish.awaited);
-                let lacks = awaited.saturating_add(pools.overdraft()).saturating_sub(free);
-                sleepers.push(Sleeper {
-                    ticket,
-                    at: HoldingIndex { task, mode },
-                    wish: *wish,
-                    lacks,
-                });
+                let evictable = self.evictable_for(wish, mode).min(pools.evictable(true));
+                let awaited = view.map_or(0, |it| bounds(&it, &wish.ask).awaited());
+                let needed = awaited.max(wish.awaited).saturating_add(pools.overdraft());
+                let lacks = needed.saturating_sub(pools.free(claims) + evictable);
+                // Its own task's spillers may yet serve it.
+                let is_asleep = view.is_some_and(|it| it.hoped_for < lacks.max(1));
+                match self.books.follow_task(waiter.task) {
+                    Some(task) if is_asleep && waiter.verdict.is_none() => {
+                        let at = HoldingIndex { task, mode };
+                        sleepers.push(Sleeper { ticket, at, wish: *wish, lacks });
+                    }
+                    _ => awake.push(ticket.age),
+                }
             }
         }
         sleepers.retain(|it| !awake.contains(&it.ticket.age));
@@ -162,41 +158,49 @@ impl Ledger {
             return true;
         }
 
-        let is_restartable = |it: &Sleeper| self.books[it.at.task].restartable;
-        let younger = left.iter().rev().filter(|it| it.ticket.age > stuck.ticket.age);
+        let can_go =
+            |it: &&Sleeper| it.ticket.age > stuck.ticket.age && self.books[it.at.task].restartable;
         let holding = |it: &Sleeper| (it.at.task, self.held(it.at.task, mode));
-        let mut holders: Vec<_> = younger.filter(|it| is_restartable(it)).map(holding).collect();
+        let mut holders: Vec<_> = left.iter().rev().filter(can_go).map(holding).collect();
         holders.dedup();
         holders.sort_by_key(|(_, held)| *held < self.books[mode].pools.small());
-        let past_share = |it: &Sleeper| self.books.past_share(it.at) > 0;
-        let outgrows_share =
-            |it: &Sleeper| it.wish.held.saturating_add(it.wish.awaited) > self.books.share(it.at);
-        let others = left.iter().filter(|it| !is_restartable(it));
-        let blame = |it: &&Sleeper| (past_share(it), outgrows_share(it), it.ticket.age);
-
         // Even too few may help, by ending their pins or by serving another. But that is tried once.
         let has_not_tried =
             |it: &&(TaskIndex, u64)| !self.needs[mode].is_newcomer(&self.books[it.0]);
         let youngest = || holders.iter().find(has_not_tried).map(|it| vec![it.0]);
-        let aside = match (
-            needed(&holders, stuck.lacks - coming).or_else(youngest),
-            others.max_by_key(blame),
-        ) {
-            (Some(aside), _) => aside,
-            (None, None) => return false,
-            (None, Some(_)) if past_share(stuck) && is_restartable(stuck) => {
-                self.books[stuck.at.task].has_lost_its_place = true;
-                vec![stuck.at.task]
-            }
-            (None, Some(other)) => {
-                let refused =
-                    if past_share(stuck) && !outgrows_share(other) { stuck } else { other };
-                self.books[refused.at].figures.could_not_step_aside = true;
-                self.queues[refused.at.mode].wake(refused.ticket, Verdict::GiveUp);
-                return true;
-            }
+        let Some(aside) = needed(&holders, stuck.lacks - coming).or_else(youngest) else {
+            return self.blame_one(stuck, &left);
         };
+        // What they free must not go to their own reruns, however little those ask for at first.
+        self.queues[mode].let_none_pass(stuck.ticket);
         aside.into_iter().for_each(|task| self.tell_to_step_aside(HoldingIndex { task, mode }));
+        true
+    }
+
+    /// The last remedy, when no younger task can step aside for `stuck`.
+    fn blame_one(&mut self, stuck: &Sleeper, holders: &[Sleeper]) -> bool {
+        let past_share = |it: &Sleeper| self.books.past_share(it.at) > 0;
+        let outgrows_share =
+            |it: &Sleeper| it.wish.held.saturating_add(it.wish.awaited) > self.books.share(it.at);
+        let other = holders.iter().filter(|it| !self.books[it.at.task].restartable);
+        let other = other.max_by_key(|it| (past_share(it), outgrows_share(it), it.ticket.age));
+        let other_is_greedy = other.is_some_and(outgrows_share);
+        // An older task is among the holders if it waits as it would in Spark.
+        let blocks_older = self.held(stuck.at.task, stuck.at.mode) > 0
+            && holders.iter().any(|it| it.ticket.age < stuck.ticket.age);
+        let is_in_the_way =
+            (past_share(stuck) && other.is_some()) || (blocks_older && !other_is_greedy);
+
+        if is_in_the_way && self.books[stuck.at.task].restartable {
+            self.books[stuck.at.task].has_lost_its_place = true;
+            self.tell_to_step_aside(stuck.at);
+            return true;
+        }
+        let Some(refused) = (is_in_the_way && !other_is_greedy).then_some(stuck).or(other) else {
+            return false;
+        };
+        self.books[refused.at].figures.could_not_step_aside = true;
+        self.queues[refused.at.mode].wake(refused.ticket, Verdict::GiveUp);
         true
     }
 
@@ -255,7 +259,7 @@ impl Ledger {
     /// Its host hears of that from a request of the task, waiting or new, or from `check_step_aside`.
     fn tell_to_step_aside(&mut self, at: HoldingIndex) {
         self.books[at.task].aside = Aside::Told(at.mode);
-        self.needs[at.mode].note_step_aside(&self.books);
+        self.needs[at.mode].note_step_aside(&self.books, self.books[at].booked());
         self.close_all_leases();
         self.wake_task(at.task);
     }

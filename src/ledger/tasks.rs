@@ -295,10 +295,10 @@ impl Ledger {
         let age = self.books[task].age;
         let stepped_aside = at.iter().any(|at| self.books[*at].figures.stepped_aside);
         for mode in Mode::ALL {
-            let (need, holding) = (self.need_of(at[mode]), &self.books[at[mode]]);
-            self.needs[mode].note_growth(age, None);
+            let need = self.need_of(at[mode]);
+            self.needs[mode].note_end(age);
             if need > 0 && !stepped_aside {
-                self.needs[mode].note_finished(need, holding.known_need > 0);
+                self.needs[mode].note_finished(need, need < self.books[mode].pools.small());
             }
         }
         if stepped_aside {

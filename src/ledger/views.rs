@@ -1,7 +1,7 @@
 //! Gathers the figures that `policy::bounds` judges by. What a view leaves out is decided here.
 
 use super::Ledger;
-use super::books::{AccountIndex, HoldingIndex, OWNERS, Spills};
+use super::books::{Account, AccountIndex, HoldingIndex, OWNERS, Spills};
 use super::queue::{Standing, Wish};
 use crate::mode::Mode;
 use crate::policy::{Claims, Kept, Lending, Reach, Spiller, SpillerHolding, View};
@@ -87,8 +87,9 @@ impl Ledger {
     ) -> View<'_> {
         let (account, at) = (&self.books[index], self.books[index].at());
         let (holding, spillers) = (&self.books[at], self.books[at].spillers());
-        (kept.overdue, kept.is_rerun) = (standing.overdue, self.books[at.task].is_rerun);
+        kept.overdue = standing.overdue;
         if !standing.passes_reserve {
+            kept.smallest_aside = self.needs[at.mode].smallest_aside();
             kept.reserved = self.needs[at.mode].reserved_from(at, &self.books);
         }
         let kept = if standing.goes_ahead { Kept::default() } else { kept };
@@ -107,10 +108,19 @@ impl Ledger {
         if reach == Reach::Due {
             view.lent = self.lent_to_others(at);
         }
-        if reach == Reach::Required && view.is_task && !standing.has_lost_hope {
-            view.hoped_for = spillers.held - view.spiller.map_or(0, |_| account.booked());
+        if reach == Reach::Required && view.is_task && spillers.held > 0 && !standing.has_lost_hope
+        {
+            view.hoped_for = self.hoped_for(index);
         }
         view
+    }
+
+    /// What the other spillers of an account's task would give back if they were refused.
+    fn hoped_for(&self, asker: AccountIndex) -> u64 {
+        let others =
+            self.books[self.books[asker].at()].accounts().iter().filter(|it| **it != asker);
+        let gives_back = |it: &&Account| it.spills() == Spills::WhenRefused && !it.makes_do;
+        others.map(|it| &self.books[*it]).filter(gives_back).map(Account::booked).sum()
     }
 
     /// A sleeper's view, or `None` if its account is closed. Nothing is lent while it waits.

@@ -56,6 +56,7 @@ impl Ledger {
         let owners = HoldingIndex { task: OWNERS, mode };
         let (lent, found) =
             (self.lent_to_others(owners), self.books[mode].found() - self.books[owners].found());
+        let found_by = |task| self.books[HoldingIndex { task, mode }].found();
         for (ticket, waiter, wish) in self.queues[mode].wishes() {
             if std::mem::replace(&mut age, ticket.age) != ticket.age {
                 kept = claimed;
@@ -70,6 +71,7 @@ impl Ledger {
                 // It sleeps on if it would once other requests have taken, or given back, their bytes.
                 let (mut after_woken, mut after_found) = (view, view);
                 after_found.pools.release_execution(found, false);
+                after_found.held -= self.books.follow_task(waiter.task).map_or(0, found_by);
                 after_woken.pools.book_execution(spoken_for.min(view.pools.total()), false);
                 // A wait that Spark would have ended goes on by other rules, which its request applies.
                 let sleeps_on = |it: &Bounds<'_>| {

@@ -79,7 +79,7 @@ impl Manager {
     /// Asks for direct bytes for an operator that may not survive a short grant, once its task has
     /// spilled. It gets what Spark would have granted, which may be short, whatever other tasks
     /// have borrowed and whatever the process's ceiling. It waits for that, and borrowers that do
-    /// not give back are told to step aside.
+    /// not give back are told to step aside. After `timeout` it takes what there is.
     pub fn request_due(
         &self,
         mode: Mode,

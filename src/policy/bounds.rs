@@ -48,9 +48,7 @@ pub(crate) fn bounds<'a>(view: &'a View<'a>, ask: &Ask) -> Bounds<'a> {
         (_, false) => pools.shared_by_tasks(),
         (_, true) => {
             let within_share = pools.share(view.tasks).saturating_sub(view.held);
-            let lendable =
-                |it| lendable(view, it, pools.shared_by_tasks(), pools.unused_by_tasks());
-            within_share.max(view.lending.as_ref().map_or(0, lendable))
+            within_share.max(view.lending.as_ref().map_or(0, |it| lendable(view, it)))
         }
     };
     let part = match (ask.reach, &view.spiller) {
@@ -72,18 +70,22 @@ pub(crate) fn bounds<'a>(view: &'a View<'a>, ask: &Ask) -> Bounds<'a> {
     }
 }
 
-/// The `unused` bytes, less what each other slot would need to reach what recent tasks needed.
+/// The unused bytes under the ceiling, less what each other slot would need to reach what recent tasks needed.
 /// That is half of an equal part at least, and a whole one at most.
-fn lendable(view: &View<'_>, lending: &Lending<'_>, shared: u64, unused: u64) -> u64 {
+fn lendable(view: &View<'_>, lending: &Lending<'_>) -> u64 {
+    let (shared, unused) = (view.pools.shared_by_tasks(), view.pools.unused_by_tasks());
     let slots = view.slots.max(view.tasks);
-    let equal_part = shared / slots;
-    let each = lending.typical_need.clamp(equal_part / 2, equal_part);
+    // The sum is rounded, and not each part, or a byte more for an owner could raise the loan.
+    let equal_parts = shared - shared / slots;
+    let for_all =
+        lending.typical_need.saturating_mul(slots - 1).clamp(equal_parts / 2, equal_parts);
+    let each = for_all / (slots - 1).max(1);
     let [before, after] = lending.peers;
     let covered = match (before.len() + after.len()) as u64 {
         peers if peers > MOST_PEERS => view.held_by_other_tasks().min(peers * each),
         _ => before.iter().chain(after).map(|held| each.min(*held)).sum(),
     };
-    unused.saturating_sub(((slots - 1) * each).saturating_sub(covered))
+    unused.saturating_sub(for_all.saturating_sub(covered))
 }
 
 /// What a spiller may take of the `room` that its task has.
@@ -113,13 +115,16 @@ fn part(view: &View<'_>, spiller: &Spiller, room: u64) -> u64 {
 /// it is overdue. An overdue task may stay small in any case.
 #[inline]
 fn unkept(view: &View<'_>) -> u64 {
-    let Kept { awaited, need, overdue, reserved, is_rerun } = view.kept;
+    let Kept { awaited, need, overdue, reserved, smallest_aside } = view.kept;
     if awaited == 0 && reserved == 0 {
         return UNBOUND;
     }
     let pools = view.pools.without_ceiling();
-    let (free, small) =
-        (pools.free(view.claims), if is_rerun && reserved > 0 { 0 } else { pools.small() });
+    let (free, mut small) = (pools.free(view.claims), pools.small());
+    if reserved > 0 && !overdue {
+        // A task that has stepped aside must not come straight back for the same bytes.
+        small = small.min(smallest_aside / 2);
+    }
     let beside_waiter = pools.most_for_one_task().saturating_sub(need);
     let passing = match overdue {
         true => small.max(beside_waiter / view.tasks.saturating_sub(1).max(1)),
@@ -129,9 +134,7 @@ fn unkept(view: &View<'_>) -> u64 {
         0 => UNBOUND,
         _ => free.saturating_sub(claim).max(passing.saturating_sub(view.held)),
     };
-    // A growing task can have blocks evicted when the time comes. A waiter has tried that.
-    let evictable = if view.has_evictor { pools.evictable(true) } else { 0 };
-    beyond(awaited, passing).min(beyond(reserved.saturating_sub(evictable), small))
+    beyond(awaited, passing).min(beyond(view.reserved(), small))
 }
 
 impl Bounds<'_> {
@@ -139,6 +142,10 @@ impl Bounds<'_> {
     #[inline]
     pub fn room(&self) -> u64 {
         self.allowed().min(self.free).min(self.unkept)
+    }
+
+    pub fn free(&self) -> u64 {
+        self.free
     }
 
     /// What it would get if enough bytes were free, and none were kept.
@@ -193,7 +200,7 @@ impl Bounds<'_> {
     /// The bytes that have to be released to serve it, and the older waiters before it.
     pub fn lacks(&self) -> u64 {
         let (view, awaited) = (self.view, self.awaited());
-        let ahead = if self.unkept < awaited { view.kept.awaited } else { 0 };
+        let ahead = if self.unkept < awaited { view.kept.awaited.max(view.reserved()) } else { 0 };
         let free = view.pools.without_ceiling().free(view.claims);
         awaited.saturating_add(ahead).saturating_add(view.pools.overdraft()).saturating_sub(free)
     }

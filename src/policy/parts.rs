@@ -9,8 +9,8 @@
 //! 2. The reserve is for consumers that cannot spill, and for spillers below an equal part.
 //! 3. One of several spillers stops once it and the consumers that cannot spill hold five eighths
 //!    of what the task may have, though never below a third of what is available. A sort that ends
-//!    without spilling keeps its bytes until they are read, and its reader needs half as many
-//!    again. The sorts that have yet to start must be able to run in the rest.
+//!    without spilling keeps its bytes until they are read, and its reader needs at least as
+//!    many again. The sorts that have yet to start must be able to run in the rest.
 //!
 //! Example: a task may have 800 bytes. One sort grows to 500, and a second to 200. A third starts,
 //! and takes 50 from the reserve, since its part is 233. The first is refused at its next request,

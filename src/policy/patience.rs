@@ -5,7 +5,7 @@ use std::time::Duration;
 /// The times that follow from `spark.memledger.requiredWaitTimeout`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Patience {
-    /// A wait ends once nothing has been released for this long.
+    /// A wait ends once the tasks that ran when it began have released nothing for this long.
     pub time_out: Duration,
 }
 
@@ -20,7 +20,7 @@ impl Patience {
     /// A task that has made no request for this long is no longer expected to grow again.
     pub const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
-    /// Memory stops being scarce once no task has been growing for this long.
+    /// Memory stops being scarce once no task has grown by required requests for this long.
     pub const SCARCITY: Duration = Duration::from_secs(10);
 
     /// After how long without a request a task has stopped growing, if it has grown again

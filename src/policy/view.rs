@@ -73,8 +73,8 @@ pub(crate) struct Kept {
     pub overdue: bool,
     /// After a step aside, what growing tasks are expected to take yet.
     pub reserved: u64,
-    /// Whether the task has been in the way before, so that it does not count as small.
-    pub is_rerun: bool,
+    /// The least that a task held when it had to step aside.
+    pub smallest_aside: u64,
 }
 
 /// The figures that `parts` needs.
@@ -104,6 +104,12 @@ impl<'a> View<'a> {
     #[inline]
     pub fn pools_for(&self, reach: Reach) -> Pools {
         self.pools.seen_by(reach == Reach::Ordinary)
+    }
+
+    /// The free bytes that are reserved. A growing task can have blocks evicted when the time comes.
+    pub fn reserved(&self) -> u64 {
+        let evictable = self.pools.without_ceiling().evictable(true);
+        self.kept.reserved.saturating_sub(if self.has_evictor { evictable } else { 0 })
     }
 
     pub fn held_by_other_tasks(&self) -> u64 {

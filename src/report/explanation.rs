@@ -49,7 +49,7 @@ pub enum Outcome {
     Refused,
     /// It would have had to wait for longer than it may.
     TimedOut,
-    /// Its task has to free everything and start again, so that an older one can finish.
+    /// Its task has to free everything and start again, so that another can finish.
     SteppedAside,
 }
 
@@ -108,8 +108,8 @@ impl fmt::Display for Explanation {
             Outcome::TimedOut => writeln!(f, "timed out waiting for other tasks to release."),
             Outcome::SteppedAside => writeln!(
                 f,
-                "must step aside: its task is to free everything and start again, so that an \
-                 older one can finish."
+                "must step aside: its task is to free everything and start again, so that \
+                 another can finish."
             ),
         }?;
         write!(f, "{}\n{}", self.pressure, self.holders)?;

@@ -62,7 +62,7 @@ pub(super) struct Holder {
     pub held: Cell<u64>,
     pub is_full: Cell<bool>,
     pub has_spilled: Cell<bool>,
-    is_spilling: Cell<bool>,
+    pub is_spilling: Cell<bool>,
 }
 
 /// The ledger wants hooks for each consumer. The simulator only uses them to tell which it is.

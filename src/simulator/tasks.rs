@@ -293,10 +293,9 @@ impl<'a> Executor<'a> {
         };
         let mut answer = self.ask(holder, grant, bytes).await;
         let is_short = |answer: &Result<u64>| matches!(answer, Ok(0) | Err(Error::Refused(_)));
-        if is_short(&answer)
-            && matches!(kind, Kind::Sort | Kind::Aggregate)
-            && holder.held.get() > 0
-        {
+        // A holder that another thread is spilling cannot wait for that inside a request.
+        let spills = matches!(kind, Kind::Sort | Kind::Aggregate) || holder.is_spilling.get();
+        if is_short(&answer) && spills && holder.held.get() > 0 {
             host.spill(holder).await?;
             answer = self.ask(holder, grant, bytes).await;
         }

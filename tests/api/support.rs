@@ -193,3 +193,77 @@ pub fn evict_as_asked(manager: &Manager) -> Log<u64> {
 pub fn spill_as_asked(consumer: &ConsumerRef, call: Spill) -> CallbackResult {
     Ok(consumer.release(call.bytes.min(consumer.usage()?))?)
 }
+
+pub const KIB: u64 = 1 << 10;
+pub const MIB: u64 = 1 << 20;
+
+/// 1000 MiB in each mode, with elastic sharing among `slots` task slots.
+pub fn executor(slots: i32, settings: &str) -> Manager {
+    let conf = format!(
+        "spark.testing true\nspark.memory.fraction 1\nspark.memory.offHeap.size 1000m\n\
+         spark.memledger.sharing elastic\nspark.memledger.processLimit 0\n{settings}"
+    );
+    Manager::new(Config::from_conf(&conf, 1000 * MIB, slots).unwrap())
+}
+
+/// Opens tasks 1, 2 and so on, which are of that age and hold these amounts.
+#[track_caller]
+pub fn open_holding(manager: &Manager, amounts: &[u64]) {
+    for (task, bytes) in (1..).zip(amounts) {
+        manager.open_task(task, true).unwrap();
+        require(manager, task, *bytes).unwrap();
+    }
+}
+
+/// The grant of a request that must not have to wait.
+#[track_caller]
+pub fn at_once(progress: Result<Progress>) -> u64 {
+    match progress.unwrap() {
+        Progress::Done(granted) => granted,
+        Progress::Pending(_) => panic!("it waits"),
+    }
+}
+
+/// A request that must have to wait.
+#[track_caller]
+pub fn waiting(progress: Result<Progress>) -> Request {
+    match progress.unwrap() {
+        Progress::Pending(request) => request,
+        Progress::Done(granted) => panic!("granted {granted} without waiting"),
+    }
+}
+
+/// Sleeps for as long as a request says, and resumes it.
+#[track_caller]
+pub fn sleep_and_resume(request: &mut Request) -> Result<Option<u64>> {
+    let sleep = request.wake_with(Waker::noop());
+    assert!(sleep < PATIENCE, "it would sleep for {sleep:?}");
+    thread::sleep(sleep);
+    request.resume()
+}
+
+/// The answer to a request that only has to wait for time to pass.
+#[track_caller]
+pub fn in_time(mut request: Request) -> Result<u64> {
+    let start = Instant::now();
+    loop {
+        if let Some(granted) = sleep_and_resume(&mut request)? {
+            return Ok(granted);
+        }
+        assert!(start.elapsed() < PATIENCE, "never answered");
+    }
+}
+
+/// Makes `younger` step aside for `older`, and ends it. `older` then holds 700 MiB.
+#[track_caller]
+pub fn step_aside(manager: &Manager, mode: Mode, [older, younger]: [i64; 2]) {
+    for task in [older, younger] {
+        manager.open_task(task, true).unwrap();
+        at_once(manager.request_required(mode, task, 400 * MIB, None));
+    }
+    let [mut first, mut second] =
+        [older, younger].map(|task| waiting(manager.request_required(mode, task, 300 * MIB, None)));
+    assert!(matches!(second.resume(), Err(Error::StepAside(_))));
+    manager.release_task(younger).unwrap();
+    assert_eq!(first.resume().unwrap(), Some(300 * MIB));
+}

@@ -8,7 +8,7 @@ pub(crate) enum Denial {
     Refused(String),
     /// There might have been, had it waited for longer.
     TimedOut(String),
-    /// Its query must give up its memory, so that an older one can finish.
+    /// Its query must give up its memory, so that another can finish.
     SteppedAside(String),
     /// The task or the manager has ended, or a callback failed.
     Failed(DataFusionError),

@@ -78,9 +78,9 @@ pub extern "C" fn mm_acquire_required(
 
 /// Books what Spark would have granted of `bytes`, whatever the loans and the process's ceiling, and
 /// waits for that. It is for an operator that may not survive a short grant, once its task has
-/// spilled. `timeout_ms` and `*granted` are as in mm_acquire_execution: the grant may be short, even 0.
+/// spilled. `*granted` may be short, even 0. After `timeout_ms`, where -1 is none, it takes what there is.
 ///
-/// With MM_TIMED_OUT, MM_CANCELLED or MM_STEP_ASIDE nothing new is held.
+/// With MM_CANCELLED or MM_STEP_ASIDE nothing new is held.
 #[cfg_attr(feature = "exports", unsafe(no_mangle))]
 pub extern "C" fn mm_acquire_due(
     mm: mm_handle,

@@ -19,8 +19,8 @@ pub const MM_TIMED_OUT: mm_status = 2;
 pub const MM_CANCELLED: mm_status = 3;
 /// Fewer bytes were held than the call named. Those have been released.
 pub const MM_OVER_RELEASED: mm_status = 4;
-/// The task holds memory that an older one cannot do without. It must free everything and start
-/// again, so that the older one can finish.
+/// The task holds memory that another cannot do without. It must free everything and start
+/// again, so that the other can finish.
 pub const MM_STEP_ASIDE: mm_status = 5;
 /// A null pointer, a negative size, an unknown mode, or a call that makes no sense now.
 pub const MM_INVALID_ARGUMENT: mm_status = -1;

@@ -51,8 +51,6 @@ pub(crate) struct Totals {
     /// Only `Books` books execution memory in them.
     pub pools: Pools,
     pub peaks: Peaks,
-    /// Rises with every release, so that a waiter can tell whether anything moves.
-    pub releases: u64,
     /// How much of a ceiling a storage request may ignore. See `StorageRequest`.
     pub swap_credit: u64,
 
@@ -85,7 +83,6 @@ impl Totals {
         Totals {
             pools,
             peaks: Peaks::default(),
-            releases: 0,
             swap_credit: 0,
             found: 0,
             spillers_held: 0,
@@ -275,6 +272,12 @@ impl Books {
         let share = self[mode].pools.without_ceiling().share(self[mode].active_tasks());
         let past = self.active(mode).zip(&self[mode].active_booked).filter(move |it| *it.1 > share);
         past.map(|(at, _)| at).filter(|at| self[*at].loan.taken)
+    }
+
+    /// A number that changes whenever a task of up to this age releases, or ends.
+    pub fn progress(&self, mode: Mode, age: u64) -> u64 {
+        let tasks = self.active(mode).filter(|at| self[at.task].age <= age);
+        tasks.map(|at| self[at].releases + 1).sum()
     }
 
     /// What each other active task has booked.
@@ -471,7 +474,6 @@ impl Books {
         self.set_booked(index, booked - released);
         self.debit(at, released);
         self[at].releases += u64::from(released > 0);
-        self[at.mode].releases += u64::from(released > 0);
         released
     }
 

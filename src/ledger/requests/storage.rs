@@ -231,7 +231,6 @@ impl Ledger {
             totals.pools.borrow_for_execution(repaid);
         }
         if released > 0 {
-            totals.releases += 1;
             self.offer_storage_lease(mode);
         }
         released

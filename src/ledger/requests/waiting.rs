@@ -30,6 +30,17 @@ pub(super) struct Sleep {
     pub cause: Cause,
 }
 
+/// When a request last saw a count of releases change, and that count.
+#[derive(Default)]
+pub(super) struct Quiet(Option<(Time, u64)>);
+
+impl Quiet {
+    pub fn lasted(&mut self, releases: u64, now: Time) -> Duration {
+        self.0 = self.0.filter(|(_, seen)| *seen == releases);
+        now.saturating_sub(self.0.get_or_insert((now, releases)).0)
+    }
+}
+
 impl Waiting {
     pub(super) fn new(mode: Mode, timeout: Option<Duration>) -> Waiting {
         Waiting { mode, timeout, first_wait: None, first_callback_wait: None, listed: None }
@@ -54,15 +65,14 @@ impl Waiting {
         self.time_left(caller) == Some(Duration::ZERO)
     }
 
-    /// Lists the request until `alarm` or its deadline.
+    /// Lists the request from `now` until `alarm` or its deadline.
     pub(super) fn sleep(
         &mut self,
         ledger: &mut Ledger,
         Sleep { who, task, bytes, cause }: Sleep,
-        alarm: Time,
+        (now, alarm): (Time, Time),
         caller: &dyn Caller,
     ) {
-        let now = caller.now();
         if self.first_wait.is_none() {
             ledger.events[self.mode].record(Event::WaitBegan { who: &who });
         }
@@ -89,7 +99,7 @@ impl Waiting {
         let alarm =
             self.first_callback_wait.get_or_insert(now).saturating_add(ledger.settings.spill_wait);
         if now < alarm {
-            self.sleep(ledger, sleep, alarm, caller);
+            self.sleep(ledger, sleep, (now, alarm), caller);
         }
         now < alarm
     }

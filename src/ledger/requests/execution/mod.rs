@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use super::requester::Requester;
 use super::spill_plan::{Among, SpillPlan};
-use super::waiting::Waiting;
+use super::waiting::{Quiet, Waiting};
 use super::{Procedure, Step};
 use crate::error::{Error, Result};
 use crate::ledger::Ledger;
@@ -104,8 +104,11 @@ pub(crate) struct ExecutionRequest {
     short: Short,
     standing: Standing,
     waiting: Waiting,
-    /// When it last saw the count of releases change, and that count.
-    quiet: Option<(Time, u64)>,
+    /// How long it has seen no release, and none by its own task.
+    quiet: Quiet,
+    task_quiet: Quiet,
+    /// The age of the youngest task when it first had to wait.
+    youngest_awaited: Option<u64>,
     evicting: Evicting,
     /// Who asks, kept while the evictor runs because that may free the account.
     evicting_for: Option<Who>,
@@ -123,6 +126,8 @@ pub(crate) struct ExecutionRequest {
 #[derive(Clone, Copy, Default)]
 struct Short {
     waits: bool,
+    /// Whether too few bytes are free, whoever has a claim on them.
+    lacks_free: bool,
     /// How many more bytes the rules would allow it, and how many of those Spark would.
     allowed: u64,
     within_share: u64,
@@ -189,7 +194,9 @@ impl Ledger {
             short: Short::default(),
             standing: Standing::default(),
             waiting: Waiting::new(mode, order.timeout),
-            quiet: None,
+            quiet: Quiet::default(),
+            task_quiet: Quiet::default(),
+            youngest_awaited: None,
             evicting: Evicting::default(),
             evicting_for: None,
             plan: None,
@@ -274,8 +281,9 @@ impl ExecutionRequest {
         if self.ask.reach == Reach::Required {
             ledger.books[at].known_need = need;
         }
-        let growth = Growth { task: ledger.books.task_ref(at.task), held, need, time };
-        let growth = Some(growth).filter(|_| !self.standing.yields);
+        let (task, has_required) =
+            (ledger.books.task_ref(at.task), ledger.books[at].known_need > 0);
+        let growth = Growth { task, held, need, has_required, yields: self.standing.yields, time };
         ledger.needs[at.mode].note_growth(ledger.books[at.task].age, growth);
     }
 
@@ -297,6 +305,7 @@ impl ExecutionRequest {
             0 => ledger.books.note_empty_handed(account),
             _ => ledger.grant(account, granted, place.caller),
         }
+        ledger.needs[at.mode].note_grant(ledger.books[at.task].age, ledger.books[at].booked());
         if let Some(limit) = limit {
             ledger.close_leases(at.mode);
             ledger.books[at].raise_need(self.ask.most - granted);
@@ -371,7 +380,7 @@ impl Procedure for ExecutionRequest {
         self.activated |= ledger.books.activate(place.at);
         self.evicting.met_others |= ledger.callbacks[mode].are_others_evicting(caller);
         if has_slept {
-            self.review_standing(ledger, caller.now());
+            self.review_standing(ledger, place.at, caller.now());
         }
 
         while let Some(&stage) = stages(self.ask.reach).get(self.position) {

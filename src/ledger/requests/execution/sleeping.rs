@@ -8,32 +8,33 @@ use std::time::Duration;
 use super::{ExecutionRequest, Flow, Place};
 use crate::error::Result;
 use crate::ledger::Ledger;
-use crate::ledger::books::Status;
+use crate::ledger::books::{HoldingIndex, Status};
 use crate::ledger::caller::Time;
 use crate::ledger::queue::{Cause, Wish};
 use crate::ledger::requests::Step;
-use crate::ledger::requests::waiting::Sleep;
+use crate::ledger::requests::waiting::{Quiet, Sleep};
 use crate::ledger::stepping_aside::Plea;
 use crate::policy::{Patience, Reach, View, bounds};
 use crate::report::Outcome;
 
 impl ExecutionRequest {
-    pub(super) fn review_standing(&mut self, ledger: &Ledger, now: Time) {
-        let (waited, quiet) = (self.waited(now), self.quiet_for(ledger, now));
-        self.standing.overdue = waited >= Patience::OVERDUE;
-        self.standing.has_lost_hope = quiet >= Patience::HOPE;
-        self.standing.yields = quiet >= ledger.settings.patience.before_yielding();
+    pub(super) fn review_standing(&mut self, ledger: &Ledger, at: HoldingIndex, now: Time) {
+        let task_quiet = self.task_quiet.lasted(ledger.books[at].releases, now);
+        self.standing.overdue = self.waited(now) >= Patience::OVERDUE;
+        self.standing.has_lost_hope = task_quiet >= Patience::HOPE;
+        self.standing.yields =
+            self.quiet_for(ledger, now) >= ledger.settings.patience.before_yielding();
     }
 
     fn waited(&self, now: Time) -> Duration {
         self.waiting.first_wait().map_or(Duration::ZERO, |since| now.saturating_sub(since))
     }
 
-    /// For how long this request has seen nothing released.
+    /// For how long nothing has been released by the tasks that ran when it first had to wait.
+    /// Later ones do not count, or a stream of them would put off its time-out for ever.
     fn quiet_for(&mut self, ledger: &Ledger, now: Time) -> Duration {
-        let releases = ledger.books[self.requester.mode].releases;
-        self.quiet = self.quiet.filter(|(_, seen)| *seen == releases);
-        now.saturating_sub(self.quiet.get_or_insert((now, releases)).0)
+        let youngest = *self.youngest_awaited.get_or_insert(ledger.books.latest_serial());
+        self.quiet.lasted(ledger.books.progress(self.requester.mode, youngest), now)
     }
 
     pub(super) fn wait(&mut self, ledger: &mut Ledger, place: Place<'_>) -> Result<Flow> {
@@ -53,7 +54,7 @@ impl ExecutionRequest {
         self.give_back(ledger, at);
         ledger.close_all_leases();
         let (now, patience) = (caller.now(), ledger.settings.patience);
-        self.review_standing(ledger, now);
+        self.review_standing(ledger, at, now);
         self.standing.goes_ahead = false;
         let mut wish = Wish {
             account: ledger.books.reference(account),
@@ -62,6 +63,7 @@ impl ExecutionRequest {
             unevicted: ledger.books[at.mode].pools.storage_used(),
             waits_as_in_spark: false,
             awaited: 0,
+            bars_others: false,
             held: ledger.books[at].booked(),
         };
         let claims = ledger.callbacks[at.mode].meet_others(caller);
@@ -94,7 +96,7 @@ impl ExecutionRequest {
                 waited,
                 has_timed_out,
             }) {
-                self.quiet = None;
+                self.quiet = Quiet::default();
                 quiet = self.quiet_for(ledger, now);
             } else if has_timed_out {
                 return match self.take(ledger, place) {
@@ -121,11 +123,12 @@ impl ExecutionRequest {
             bytes,
             cause: Cause::Tasks(wish),
         };
-        self.waiting.sleep(ledger, sleep, alarm, caller);
+        self.waiting.sleep(ledger, sleep, (now, alarm), caller);
         Ok(Flow::Take(Step::Wait))
     }
 
-    /// A reserve only delays, so the request first tries once more without regard to it.
+    /// A reserve only delays, so the request first tries once more without regard to it. But a short
+    /// deadline does not let a task back into the bytes that it has stepped aside from.
     fn run_out_of_time(
         &mut self,
         ledger: &mut Ledger,
@@ -133,10 +136,11 @@ impl ExecutionRequest {
         outcome: Outcome,
     ) -> Result<Flow> {
         let is_scarce = ledger.needs[place.at.mode].is_scarce();
-        if is_scarce && !std::mem::replace(&mut self.standing.passes_reserve, true) {
+        let stays_out = outcome == Outcome::TimedOut && ledger.books[place.at.task].is_rerun;
+        if is_scarce && !stays_out && !std::mem::replace(&mut self.standing.passes_reserve, true) {
             return Ok(Flow::StartOver);
         }
-        // Past its floor, a request that can use any number of bytes takes what there is.
+        // A due request that can use any number of bytes takes what there is.
         let takes_any = self.ask.reach == Reach::Due && self.ask.least == 0;
         match outcome {
             Outcome::TimedOut if !takes_any => Err(self.fail(ledger, place, outcome, self.found)),

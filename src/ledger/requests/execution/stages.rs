@@ -35,7 +35,9 @@ impl ExecutionRequest {
             Stage::SpillOwn if is_task && !ledger.books[place.account].is_direct() => {
                 self.spill(Among::OwnTask, ledger, place)
             }
-            Stage::SpillOthers if is_task => self.spill(Among::AllOthers, ledger, place),
+            Stage::SpillOthers if is_task && self.short.lacks_free => {
+                self.spill(Among::AllOthers, ledger, place)
+            }
             Stage::Outwait => self.outwait(ledger, place),
             Stage::Wait if self.short.waits => return self.wait(ledger, place),
             Stage::Insist => self.insist(ledger, place),
@@ -118,7 +120,8 @@ impl ExecutionRequest {
         if room < ask.most {
             let (allowed, within_share) =
                 (bounds.allowed() - room, bounds.within_share().saturating_sub(room));
-            self.short = Short { waits: bounds.waits(), allowed, within_share };
+            let (waits, lacks_free) = (bounds.waits(), bounds.free() < ask.most);
+            self.short = Short { waits, lacks_free, allowed, within_share };
         }
         self.found += room;
         ledger.books.add_found(place.at, room);
@@ -164,12 +167,12 @@ impl ExecutionRequest {
     fn outwait(&mut self, ledger: &mut Ledger, place: Place<'_>) -> Flow {
         let (ask, at) = (self.missing(), place.at);
         let needed = if self.ask.least == 0 { 1 } else { ask.least };
-        let lacks_free = self.short.allowed >= needed;
-        if lacks_free && needed > 0 && self.evicting.want_turn() {
+        let is_allowed = self.short.allowed >= needed;
+        if is_allowed && needed > 0 && self.evicting.want_turn() {
             return Flow::StartOver;
         }
         let in_own_task = ledger.books[at].found() > self.found;
-        let would_do = lacks_free && ledger.books[at.mode].found() - self.found >= needed;
+        let would_do = is_allowed && ledger.books[at.mode].found() - self.found >= needed;
         if needed == 0 || !(in_own_task || would_do) || self.waits_for_found == MOST_WAITS_FOR_FOUND
         {
             return Flow::Next;

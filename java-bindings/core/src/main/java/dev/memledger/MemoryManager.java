@@ -359,9 +359,8 @@ public final class MemoryManager extends ManagerTasks implements AutoCloseable {
   }
 
   /**
-   * As {@link #acquireDue(long, long, MemoryMode)}, waiting no longer than {@code timeout}.
-   *
-   * @throws MemoryTimeoutException if it would have to wait longer
+   * As {@link #acquireDue(long, long, MemoryMode)}, but after {@code timeout} it takes what there
+   * is.
    */
   public long acquireDue(long bytes, long taskId, MemoryMode mode, Duration timeout)
       throws InterruptedException {
