@@ -168,7 +168,10 @@ impl Ledger {
         let has_not_tried =
             |it: &&(TaskIndex, u64)| !self.needs[mode].is_newcomer(&self.books[it.0]);
         let youngest = || holders.iter().find(has_not_tried).map(|it| vec![it.0]);
-        let Some(aside) = needed(&holders, stuck.lacks - coming).or_else(youngest) else {
+        // Counting on the running tasks is tried once too. They may be waiting for a victim.
+        let enough_now = needed(&holders, stuck.lacks).filter(|_| self.needs[mode].is_scarce());
+        let enough = enough_now.or_else(|| needed(&holders, stuck.lacks - coming));
+        let Some(aside) = enough.or_else(youngest) else {
             return self.blame_one(stuck, &left);
         };
         // What they free must not go to their own reruns, however little those ask for at first.

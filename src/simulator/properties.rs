@@ -171,7 +171,9 @@ impl Summary {
     }
 
     pub fn holds(&self) -> bool {
-        self.breaches.is_empty() && self.costly[0] <= self.compared.div_ceil(100)
+        // A sample may stray from one in a hundred by two standard deviations.
+        let allowed = self.compared.div_ceil(100);
+        self.breaches.is_empty() && self.costly[0] <= allowed + 2 * allowed.isqrt()
     }
 }
 

@@ -1,7 +1,5 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::task::Waker;
 use std::thread;
-use std::time::Duration;
 
 use memledger::{Error, Eviction, Manager, Pool};
 

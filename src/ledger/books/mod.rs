@@ -274,9 +274,9 @@ impl Books {
         past.map(|(at, _)| at).filter(|at| self[*at].loan.taken)
     }
 
-    /// A number that changes whenever a task of up to this age releases, or ends.
-    pub fn progress(&self, mode: Mode, age: u64) -> u64 {
-        let tasks = self.active(mode).filter(|at| self[at.task].age <= age);
+    /// A number that changes whenever a task releases or ends that had started by this serial number.
+    pub fn progress(&self, mode: Mode, serial: u64) -> u64 {
+        let tasks = self.active(mode).filter(|at| self[at.task].started() <= serial);
         tasks.map(|at| self[at].releases + 1).sum()
     }
 

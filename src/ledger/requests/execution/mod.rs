@@ -107,8 +107,8 @@ pub(crate) struct ExecutionRequest {
     /// How long it has seen no release, and none by its own task.
     quiet: Quiet,
     task_quiet: Quiet,
-    /// The age of the youngest task when it first had to wait.
-    youngest_awaited: Option<u64>,
+    /// The books' serial number when it first had to wait.
+    waits_from: Option<u64>,
     evicting: Evicting,
     /// Who asks, kept while the evictor runs because that may free the account.
     evicting_for: Option<Who>,
@@ -196,7 +196,7 @@ impl Ledger {
             waiting: Waiting::new(mode, order.timeout),
             quiet: Quiet::default(),
             task_quiet: Quiet::default(),
-            youngest_awaited: None,
+            waits_from: None,
             evicting: Evicting::default(),
             evicting_for: None,
             plan: None,

@@ -33,8 +33,8 @@ impl ExecutionRequest {
     /// For how long nothing has been released by the tasks that ran when it first had to wait.
     /// Later ones do not count, or a stream of them would put off its time-out for ever.
     fn quiet_for(&mut self, ledger: &Ledger, now: Time) -> Duration {
-        let youngest = *self.youngest_awaited.get_or_insert(ledger.books.latest_serial());
-        self.quiet.lasted(ledger.books.progress(self.requester.mode, youngest), now)
+        let serial = *self.waits_from.get_or_insert(ledger.books.latest_serial());
+        self.quiet.lasted(ledger.books.progress(self.requester.mode, serial), now)
     }
 
     pub(super) fn wait(&mut self, ledger: &mut Ledger, place: Place<'_>) -> Result<Flow> {
