@@ -144,7 +144,8 @@ impl Callbacks {
 
     /// Counts a release of storage towards the eviction that this thread is running, if any.
     pub fn note_release(&mut self, bytes: u64, storage_used: u64, caller: &dyn Caller) {
-        self.evictions.iter_mut().for_each(|it| it.reached_target |= storage_used <= it.target);
+        let reaches = |target| bytes > 0 && storage_used <= target;
+        self.evictions.iter_mut().for_each(|it| it.reached_target |= reaches(it.target));
         if let Some(index) = self.innermost(caller) {
             self.evictions[index].freed = self.evictions[index].freed.saturating_add(bytes);
         }

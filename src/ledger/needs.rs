@@ -144,7 +144,7 @@ impl Needs {
         };
         scarcity.growing.retain(|_, it| {
             let pause = now.saturating_sub(it.latest.time);
-            it.has_stopped = pause >= Patience::before_growth_ends(it.longest_pause);
+            it.has_stopped |= pause >= Patience::before_growth_ends(it.longest_pause);
             pause < Patience::LONGEST_PAUSE
         });
         let is_felt = scarcity.growing.values().any(|it| it.latest.has_required);

@@ -168,12 +168,16 @@ impl Ledger {
         let has_not_tried =
             |it: &&(TaskIndex, u64)| !self.needs[mode].is_newcomer(&self.books[it.0]);
         let youngest = || holders.iter().find(has_not_tried).map(|it| vec![it.0]);
-        // Counting on the running tasks is tried once too. They may be waiting for a victim.
-        let enough_now = needed(&holders, stuck.lacks).filter(|_| self.needs[mode].is_scarce());
-        let enough = enough_now.or_else(|| needed(&holders, stuck.lacks - coming));
-        let Some(aside) = enough.or_else(youngest) else {
+        let Some(mut aside) = needed(&holders, stuck.lacks - coming).or_else(youngest) else {
             return self.blame_one(stuck, &left);
         };
+        // So is counting on the running tasks, which may be waiting for a task that steps aside.
+        if aside.iter().any(|it| self.needs[mode].is_newcomer(&self.books[*it])) {
+            let Some(enough) = needed(&holders, stuck.lacks) else {
+                return false;
+            };
+            aside = enough;
+        }
         // What they free must not go to their own reruns, however little those ask for at first.
         self.queues[mode].let_none_pass(stuck.ticket);
         aside.into_iter().for_each(|task| self.tell_to_step_aside(HoldingIndex { task, mode }));

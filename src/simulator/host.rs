@@ -388,6 +388,16 @@ impl<'a> Host<'a> {
         }
     }
 
+    /// The other sorts of an operator's task that hold bytes of its mode.
+    pub fn spillable_beside(&self, holder: &Holder) -> Vec<Rc<Holder>> {
+        let is_beside = |it: &&Rc<Holder>| {
+            let is_sort = matches!(it.operator.kind, Kind::Sort | Kind::NativeSort { .. });
+            let is_sibling = (it.task, it.operator.mode) == (holder.task, holder.operator.mode);
+            is_sort && is_sibling && it.held.get() > 0 && !std::ptr::eq(&***it, holder)
+        };
+        self.holders.borrow().iter().filter(is_beside).cloned().collect()
+    }
+
     /// Writes out all that an operator holds, or waits for the thread that is doing so.
     pub async fn spill(&self, holder: &Holder) -> Result<()> {
         while holder.is_spilling.get() {

@@ -299,6 +299,16 @@ impl<'a> Executor<'a> {
             host.spill(holder).await?;
             answer = self.ask(holder, grant, bytes).await;
         }
+        if is_short(&answer) && matches!(kind, Kind::Sort | Kind::Join) {
+            // For direct bytes it is the host that spills the task's other operators.
+            for other in host.spillable_beside(holder) {
+                host.spill(&other).await?;
+                answer = self.ask(holder, grant, bytes).await;
+                if !is_short(&answer) {
+                    break;
+                }
+            }
+        }
         if is_short(&answer) && may_require && grant != Grant::Required && kind != Kind::Unknown {
             answer = self.ask(holder, Grant::Required, bytes).await;
         }
