@@ -87,6 +87,7 @@ impl Order {
     }
 }
 
+#[expect(clippy::large_enum_variant, reason = "a box would cost each slow request an allocation")]
 pub(crate) enum Started {
     Granted(u64),
     /// It must be taken to its end, or abandoned.
