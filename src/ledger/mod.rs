@@ -39,7 +39,8 @@ use std::time::Duration;
 pub(crate) use books::{AccountId, AccountRef, ConsumerHooks, Spills};
 pub(crate) use caller::{Caller, Time};
 pub(crate) use requests::{
-    Order, Procedure, SpillCall, SpillRequest, Started, Step, StorageRequest, TrimRequest,
+    ExecutionRequest, Order, Procedure, SpillCall, SpillRequest, Started, Step, StorageRequest,
+    TrimRequest,
 };
 pub(crate) use tasks::Ending;
 

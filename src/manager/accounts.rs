@@ -8,7 +8,9 @@ use super::request::Progress;
 use super::this_thread::ThisThread;
 use crate::error::Result;
 use crate::id::Id;
-use crate::ledger::{AccountId, AccountRef, ConsumerHooks, Order, Spills, Started};
+use crate::ledger::{
+    AccountId, AccountRef, ConsumerHooks, ExecutionRequest, Order, Spills, Started,
+};
 use crate::mode::{Grant, Mode, Trait};
 
 impl Manager {
@@ -17,7 +19,7 @@ impl Manager {
         let mut state = self.lock()?;
         match state.ledger.request(mode, account, order, &ThisThread)? {
             Started::Granted(bytes) => Ok(Progress::Done(bytes)),
-            Started::Request(request) => self.start(&mut state, request),
+            Started::Request(it) => self.start(&mut state, ExecutionRequest::new(it, order)),
         }
     }
 

@@ -13,8 +13,8 @@ use crate::error::{CallbackResult, Error, Result};
 use crate::fast_path::Key;
 use crate::id::Id;
 use crate::ledger::{
-    AccountId, Caller, ConsumerHooks, Ledger, Order, Procedure, SpillCall, Spills, Started, Step,
-    StorageRequest, Time,
+    AccountId, Caller, ConsumerHooks, ExecutionRequest, Ledger, Order, Procedure, SpillCall,
+    Spills, Started, Step, StorageRequest, Time,
 };
 use crate::mode::{Mode, PerMode, Trait};
 use crate::policy::StorageKind;
@@ -245,7 +245,9 @@ impl<'a> Host<'a> {
             false => {
                 match self.call(|ledger, at| ledger.request(mode, holder.account, order, at)) {
                     Ok(Started::Granted(bytes)) => Ok(bytes),
-                    Ok(Started::Request(request)) => self.drive(request, Some(holder)).await,
+                    Ok(Started::Request(it)) => {
+                        self.drive(ExecutionRequest::new(it, order), Some(holder)).await
+                    }
                     Err(error) => Err(error),
                 }
             }

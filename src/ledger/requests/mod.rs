@@ -10,7 +10,7 @@ mod waiting;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use execution::{Order, Started};
+pub(crate) use execution::{ExecutionRequest, Order, Started};
 pub(crate) use spill_task::SpillRequest;
 pub(crate) use storage::{StorageRequest, TrimRequest};
 pub(crate) use waiting::Waiting;

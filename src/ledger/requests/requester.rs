@@ -7,7 +7,7 @@ use crate::ledger::tasks::closed;
 use crate::mode::Mode;
 
 #[derive(Clone, Copy)]
-pub(super) struct Requester {
+pub(crate) struct Requester {
     id: AccountId,
     account: AccountRef,
     task: TaskRef,
@@ -17,7 +17,7 @@ pub(super) struct Requester {
 impl Requester {
     /// Counts a request with the account's task, which then stays in the table and gets no lease.
     #[inline]
-    pub fn register(books: &mut Books, id: AccountId, index: AccountIndex) -> Requester {
+    pub(super) fn register(books: &mut Books, id: AccountId, index: AccountIndex) -> Requester {
         let at = books[index].at();
         books[at].requests += 1;
         Requester {
@@ -29,7 +29,7 @@ impl Requester {
     }
 
     /// Ends the count, and returns the request's found bytes, unless its task's end has.
-    pub fn unregister(&self, books: &mut Books, found: u64) {
+    pub(super) fn unregister(&self, books: &mut Books, found: u64) {
         if let Some(at) = self.holding(books) {
             books[at].requests -= 1;
             books.remove_found(at, found);
@@ -37,13 +37,13 @@ impl Requester {
     }
 
     #[inline]
-    pub fn holding(&self, books: &Books) -> Option<HoldingIndex> {
+    pub(super) fn holding(&self, books: &Books) -> Option<HoldingIndex> {
         books.follow_task(self.task).map(|task| HoldingIndex { task, mode: self.mode })
     }
 
     /// The request's account, or why the request is cancelled.
     #[inline]
-    pub fn account(&self, books: &Books) -> Result<AccountIndex> {
+    pub(super) fn account(&self, books: &Books) -> Result<AccountIndex> {
         match (self.holding(books), self.id) {
             (None, AccountId::Consumer(task, _)) => Err(closed(AccountId::Direct(task))),
             (None, id) => Err(closed(id)),

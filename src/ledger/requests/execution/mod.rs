@@ -87,11 +87,10 @@ impl Order {
     }
 }
 
-#[expect(clippy::large_enum_variant, reason = "a box would cost each slow request an allocation")]
 pub(crate) enum Started {
     Granted(u64),
-    /// It must be taken to its end, or abandoned.
-    Request(ExecutionRequest),
+    /// It must be made an [`ExecutionRequest`], and taken to its end or abandoned.
+    Request(Requester),
 }
 
 pub(crate) struct ExecutionRequest {
@@ -187,25 +186,7 @@ impl Ledger {
         }
         self.leases[mode].pause();
         self.close_leases(mode);
-        Ok(Started::Request(ExecutionRequest {
-            requester: Requester::register(&mut self.books, id, index),
-            ask: order.ask,
-            found: 0,
-            position: 0,
-            short: Short::default(),
-            standing: Standing::default(),
-            waiting: Waiting::new(mode, order.timeout),
-            quiet: Quiet::default(),
-            task_quiet: Quiet::default(),
-            waits_from: None,
-            evicting: Evicting::default(),
-            evicting_for: None,
-            plan: None,
-            activated: false,
-            passes_sharing: false,
-            gives_up: false,
-            waits_for_found: 0,
-        }))
+        Ok(Started::Request(Requester::register(&mut self.books, id, index)))
     }
 
     #[inline]
@@ -220,6 +201,29 @@ impl Ledger {
 }
 
 impl ExecutionRequest {
+    #[inline(always)]
+    pub fn new(requester: Requester, order: Order) -> ExecutionRequest {
+        ExecutionRequest {
+            requester,
+            ask: order.ask,
+            found: 0,
+            position: 0,
+            short: Short::default(),
+            standing: Standing::default(),
+            waiting: Waiting::new(requester.mode, order.timeout),
+            quiet: Quiet::default(),
+            task_quiet: Quiet::default(),
+            waits_from: None,
+            evicting: Evicting::default(),
+            evicting_for: None,
+            plan: None,
+            activated: false,
+            passes_sharing: false,
+            gives_up: false,
+            waits_for_found: 0,
+        }
+    }
+
     /// What it still lacks.
     #[inline]
     fn missing(&self) -> Ask {
