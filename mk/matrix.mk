@@ -5,6 +5,7 @@
 MATRIX_SPARKS := 3.4.4 3.5.10 4.0.5 4.1.4 4.2.1 4.3.0
 MATRIX_TESTS := InstallTest,LocalJobsTest,RequiredGrantsTest,ElasticJobsTest,SpillBridgeTest,KillTest
 MATRIX_TESTS := $(MATRIX_TESTS),OperatorTableTest,ShortPagesTest,KnownSqlTest,SafeTasksTest,UnsafeTasksTest
+MATRIX_TESTS := $(MATRIX_TESTS),LoanRecallTest
 # mk/spark.mk, which names these files, is read after this file.
 MATRIX_INPUTS := spark-jar $(CURDIR)/target/spark/libengine.so
 

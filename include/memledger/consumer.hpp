@@ -34,7 +34,7 @@ public:
   using Ref::Ref;
 
   /// The bytes granted. Throws Refused if a whole or required request cannot be met, and
-  /// StepAside if a required one must give way to an older task.
+  /// StepAside if its task must give way to another.
   int64_t acquire(int64_t bytes, Grant grant, Timeout timeout = {}) const {
     return detail::get<int64_t>(mm_consumer_acquire, handle_, bytes, detail::c(grant),
                                 detail::c(timeout));

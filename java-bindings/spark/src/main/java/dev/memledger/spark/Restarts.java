@@ -21,7 +21,7 @@ import org.slf4j.LoggerFactory;
 /** An executor's two questions to the driver: may a task be restarted, and will it do so now. */
 final class Restarts {
   /** The UI counts killed tasks by this text. */
-  static final String REASON = "stepped aside to leave its memory to an older task";
+  static final String REASON = "stepped aside to leave its memory to another task";
 
   private static final Logger LOG = LoggerFactory.getLogger(MemledgerPlugin.class);
   private static final long DRIVER_PATIENCE_NANOS = TimeUnit.SECONDS.toNanos(10);
