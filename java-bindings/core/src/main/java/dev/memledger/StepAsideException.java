@@ -1,8 +1,8 @@
 package dev.memledger;
 
 /**
- * The task holds memory that another cannot do without. It must free everything and start
- * again, so that the other can finish.
+ * The task holds memory that another cannot do without. It must free everything and start again, so
+ * that the other can finish.
  */
 public final class StepAsideException extends RuntimeException {
   private static final long serialVersionUID = 1L;

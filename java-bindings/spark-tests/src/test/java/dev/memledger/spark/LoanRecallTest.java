@@ -72,10 +72,9 @@ class LoanRecallTest {
     assertEquals(freed, Sparks.gauges().get("spilledBytes"));
   }
 
-  @ParameterizedTest
-  @EnumSource(names = {"WINDOW", "JOIN"})
-  void oneThatIsReadWithoutALockKeepsItsRows(Kind kind) throws Exception {
-    Borrower borrower = Borrower.start(kind);
+  @Test
+  void aJoinsTableKeepsItsRows() throws Exception {
+    Borrower borrower = Borrower.start(Kind.JOIN);
     long held = heldBy(borrower);
 
     try (PluginLog log = new PluginLog(Level.WARN)) {
@@ -89,20 +88,28 @@ class LoanRecallTest {
   }
 
   @Test
-  @Tag(TINY_PAGES)
-  void soDoesAnAggregationWhoseFilesWouldCrowdTheHeap() throws Exception {
-    // It has 300 pages, and the heap 1,024 MiB.
-    Borrower borrower = Borrower.start(Kind.AGGREGATION);
+  void aWindowsRowBufferBorrowsNothing() throws Exception {
+    assertBorrowsNothing(Borrower.start(Kind.WINDOW));
+  }
 
-    assertTrue(askForShare() < SHARE);
+  @Test
+  @Tag(TINY_PAGES)
+  void norDoesAnAggregationWhoseFilesWouldCrowdTheHeap() throws Exception {
+    // It would have 300 pages, and the heap has 1,024 MiB.
+    assertBorrowsNothing(Borrower.start(Kind.AGGREGATION));
+  }
+
+  private void assertBorrowsNothing(Borrower borrower) throws Exception {
+    long held = heldBy(borrower);
 
     borrower.assertRightResult();
-    assertEquals(0, tasks.spilledBytes());
+    assertTrue(held <= 8 * MIB, "held " + held);
+    assertEquals(0, tasks.restarts());
   }
 
   @Test
   void aBorrowerThatCannotGiveBackIsRestartedForAnUnknownConsumersShare() throws Exception {
-    Borrower borrower = Borrower.start(Kind.WINDOW);
+    Borrower borrower = Borrower.start(Kind.JOIN);
 
     assertEquals(16, UnknownConsumer.book(spark, 16, 1));
 

@@ -176,7 +176,7 @@ final class MemledgerMemoryManager extends UnifiedMemoryManager
     RunningTask task = tasks.find(taskId);
     return task == null
         ? acquireFromLedger(bytes, taskId, mode)
-        : task.answer(bytes, mode, () -> acquireFromLedger(bytes, taskId, mode));
+        : task.answer(bytes, mode, most -> acquireFromLedger(most, taskId, mode));
   }
 
   private long acquireFromLedger(long bytes, long taskId, MemoryMode mode) {

@@ -5,6 +5,7 @@ import dev.memledger.StepAsideException;
 import dev.memledger.TaskCancelledException;
 import dev.memledger.TaskFigures;
 import dev.memledger.TaskReport;
+import dev.memledger.spark.operators.Loans;
 import dev.memledger.spark.report.ExecutorReporter;
 import java.time.Duration;
 import java.util.Arrays;
@@ -12,7 +13,7 @@ import java.util.EnumMap;
 import java.util.List;
 import java.util.Map;
 import java.util.function.Function;
-import java.util.function.LongSupplier;
+import java.util.function.LongUnaryOperator;
 import org.apache.spark.TaskContext;
 import org.apache.spark.executor.TaskMetrics;
 import org.apache.spark.memory.MemoryConsumer;
@@ -100,15 +101,15 @@ final class RunningTask {
   }
 
   /** Answers one of Spark's requests. {@code ordinary} asks the ledger by the usual rules. */
-  long answer(long bytes, MemoryMode mode, LongSupplier ordinary) {
+  long answer(long bytes, MemoryMode mode, LongUnaryOperator ordinary) {
     monitor.noteRequest();
     LastResort lastResort = lastResorts.get(mode);
-    if (lastResort != null && permit.isPending() && wouldBorrow(bytes, mode)) {
-      permit.awaitVerdict();
-    }
     long granted = 0;
     try {
-      granted = lastResort == null ? ordinary.getAsLong() : lastResort.answer(bytes, ordinary);
+      granted =
+          lastResort == null
+              ? ordinary.applyAsLong(bytes)
+              : lastResort.answer(bytes, () -> ordinary.applyAsLong(toAskFor(bytes, mode)));
       return granted;
     } catch (TaskCancelledException | StepAsideException e) {
       throw asKill(e);
@@ -117,9 +118,22 @@ final class RunningTask {
     }
   }
 
-  private boolean wouldBorrow(long bytes, MemoryMode mode) {
-    return Modes.isLent(mode)
-        && bytes > share(mode) - ledger.get(open -> figures(open, mode).used(), 0L);
+  /** Leaves out the part of a request that would be a loan which could not be taken back. */
+  private long toAskFor(long bytes, MemoryMode mode) {
+    if (!Modes.isLent(mode)) {
+      return bytes;
+    }
+    long withinShare = share(mode) - ledger.get(open -> figures(open, mode).used(), 0L);
+    if (bytes <= withinShare) {
+      return bytes;
+    }
+    if (!Loans.couldBeRecalled(sparkConsumers())) {
+      return Math.max(0, withinShare);
+    }
+    if (permit.isPending()) {
+      permit.awaitVerdict();
+    }
+    return bytes;
   }
 
   void released(long bytes, MemoryMode mode) {

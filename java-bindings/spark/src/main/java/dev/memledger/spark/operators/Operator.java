@@ -18,7 +18,8 @@ public enum Operator {
       "org.apache.spark.util.collection.unsafe.sort.UnsafeExternalSorter",
       "sort",
       Spills.FOR_ANY_THREAD,
-      Places.SQL_SORTER_GROWS),
+      Places.SQL_SORTER_GROWS,
+      Places.ROW_BUFFER_GROWS),
   /** Writes a serialized shuffle. */
   SHUFFLE_SORTER(
       "org.apache.spark.shuffle.sort.ShuffleExternalSorter",
@@ -97,6 +98,8 @@ public enum Operator {
         new Place(
             "org.apache.spark.util.collection.unsafe.sort.UnsafeExternalSorter",
             "growPointerArrayIfNecessary");
+    static final Place ROW_BUFFER_GROWS =
+        new Place("org.apache.spark.sql.execution.ExternalAppendOnlyUnsafeRowArray", "add");
     static final Place SHUFFLE_SORTER_GROWS =
         new Place(
             "org.apache.spark.shuffle.sort.ShuffleExternalSorter", "growPointerArrayIfNecessary");

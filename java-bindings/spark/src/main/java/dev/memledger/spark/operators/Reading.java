@@ -20,12 +20,6 @@ import org.apache.spark.util.collection.unsafe.sort.UnsafeSorterSpillWriter;
  * @param readerLock whoever holds it keeps the task from its next row or page
  */
 public record Reading(MemoryConsumer consumer, Object readerLock) {
-  /**
-   * A map spills each page to a file of its own, whose reader keeps 1 MiB of the heap until the
-   * task ends. An eighth of the heap may go to that.
-   */
-  private static final long MOST_PAGES = (Runtime.getRuntime().maxMemory() / 8) >> 20;
-
   /** Empty for any other consumer, and for one that is still filling. Takes no lock. */
   public static Optional<Reading> of(MemoryConsumer consumer) {
     return Operator.of(consumer)
@@ -41,7 +35,7 @@ public record Reading(MemoryConsumer consumer, Object readerLock) {
 
   /** Whether the heap can bear its spill. */
   public boolean isAffordable() {
-    return !(consumer instanceof BytesToBytesMap map) || map.getNumDataPages() <= MOST_PAGES;
+    return !(consumer instanceof BytesToBytesMap map) || map.getNumDataPages() <= Loans.MOST_PAGES;
   }
 
   /**
