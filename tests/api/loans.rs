@@ -385,3 +385,43 @@ fn a_request_stops_hoping_for_its_own_tasks_spill_although_other_tasks_keep_rele
     });
     assert!(matches!(answer, Some(Err(Error::Refused(_)))), "{answer:?}");
 }
+
+#[test]
+fn what_is_due_includes_no_loan_past_the_ceiling() {
+    let manager = two_tasks("");
+    take(&manager, 1, 500 * MIB);
+    manager.set_off_heap_ceiling(Some(300 * MIB)).unwrap();
+    assert_eq!(at_once(manager.request_due(OFF, 1, 200 * MIB, None)), 0);
+}
+
+#[test]
+fn a_wait_times_out_although_later_tasks_keep_releasing() {
+    let manager = executor(8, SHORT_TIME_OUT);
+    open_holding(&manager, &[400 * MIB, 0]);
+    let mut request = pending_required(&manager, 2, 601 * MIB);
+    let answer = (3..20).find_map(|task| {
+        take(&manager, task, KIB);
+        manager.release_task(task).unwrap();
+        sleep_and_resume(&mut request).transpose()
+    });
+    assert!(matches!(answer, Some(Err(Error::Refused(_)))), "{answer:?}");
+}
+
+#[test]
+fn a_task_that_has_released_its_one_large_grant_has_nothing_reserved() {
+    let manager = after_a_step_aside();
+    for task in [3, 4, 4] {
+        assert_eq!(at_once(manager.request_required(OFF, task, 600 * MIB, None)), 600 * MIB);
+        manager.release_execution(OFF, task, 600 * MIB).unwrap();
+    }
+}
+
+#[test]
+fn a_request_that_only_a_reserve_holds_back_makes_no_other_task_spill() {
+    let manager = after_a_step_aside();
+    let sort = Consumer::with_spill(&manager, OFF, 3, "sort", spill_as_asked).unwrap();
+    sort.declare(Trait::SpillsForOthers).unwrap();
+    sort.acquire(100 * MIB, Grant::Required, NO_WAIT).unwrap();
+    let _request = pending_required(&manager, 4, 400 * MIB);
+    assert_eq!(sort.usage().unwrap(), 100 * MIB);
+}
