@@ -32,6 +32,7 @@ struct Scarcity {
     began: u64,
     /// What the tasks that grew needed in the end. It fades with each that needs less.
     need: u64,
+    /// The least that a task held when it had to step aside.
     smallest_aside: u64,
     /// The tasks that have grown, by age.
     growing: BTreeMap<u64, Growing>,

@@ -1,7 +1,7 @@
 //! Who gives way when waiting alone will not serve a request.
 //!
-//! **At once,** if the running tasks could not serve the oldest request even by ending, and
-//! that does not wait as it would in Spark. The mildest remedy is tried first:
+//! **At once,** if the running tasks could not serve the oldest request even by ending. One that
+//! waits as it would in Spark does not count. The mildest remedy is tried first:
 //!
 //! 1. A holder whose request fits the free bytes takes them, although they were kept for an older
 //!    one. It may finish, and then releases more than it took.
@@ -171,7 +171,7 @@ impl Ledger {
         let Some(mut aside) = needed(&holders, stuck.lacks - coming).or_else(youngest) else {
             return self.blame_one(stuck, &left);
         };
-        // So is counting on the running tasks, which may be waiting for a task that steps aside.
+        // Counting on the running tasks is also tried only once: they may be waiting for the victim.
         if aside.iter().any(|it| self.needs[mode].is_newcomer(&self.books[*it])) {
             let Some(enough) = needed(&holders, stuck.lacks) else {
                 return false;

@@ -47,7 +47,8 @@ pub(crate) fn bounds<'a>(view: &'a View<'a>, ask: &Ask) -> Bounds<'a> {
         (Reach::Required, false) => pools.most_for_one_task(),
         (_, false) => pools.shared_by_tasks(),
         (_, true) => {
-            let within_share = pools.share(view.tasks).saturating_sub(view.held);
+            let share = pools.before_evictions(view.claims).share(view.tasks);
+            let within_share = share.saturating_sub(view.held);
             within_share.max(view.lending.as_ref().map_or(0, |it| lendable(view, it)))
         }
     };
@@ -231,6 +232,7 @@ impl Bounds<'_> {
                 && view.tasks > 1
                 && self.sharing <= free.min(missing) =>
             {
+                let pools = pools.before_evictions(view.claims);
                 let (share, shared) = (pools.share(view.tasks), pools.shared_by_tasks());
                 Limit::TaskShare { held: view.held, share, shared, tasks: view.tasks }
             }

@@ -112,3 +112,20 @@ fn a_whole_request_waits_only_if_the_others_end_would_let_it_succeed() {
         manager.release_task(1).unwrap();
     });
 }
+
+#[test]
+fn shares_do_not_grow_by_the_bytes_that_another_threads_put_has_evicted() {
+    let manager = manager();
+    [(1, 400), (2, 1)].into_iter().for_each(|(task, bytes)| take(&manager, task, bytes));
+    manager.acquire_storage(OFF, 1, 700).unwrap();
+    let granted = Log::new();
+    let log = granted.clone();
+    let evictor = move |manager: &Manager, _| {
+        manager.release_storage(OFF, 700)?;
+        thread::scope(|scope| _ = scope.spawn(|| log.push(ask(manager, 1, 50))));
+        Ok(())
+    };
+    manager.set_evictor(evictor).unwrap();
+    manager.acquire_storage(OFF, 2, 600).unwrap();
+    assert_eq!(granted.take(), [0]);
+}

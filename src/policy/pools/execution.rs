@@ -62,6 +62,13 @@ impl Pools {
         self.shared_by_tasks() / tasks.max(1)
     }
 
+    /// The pools with the blocks that others have evicted still in place. Shares are counted so,
+    /// because those bytes are about to be taken again.
+    #[inline]
+    pub fn before_evictions(&self, others: Claims) -> Pools {
+        Pools { storage_used: self.storage_size - self.storage_free(others), ..*self }
+    }
+
     /// What a task waits for: half of an equal part of the bytes that tasks hold or could take at
     /// once. So it never waits for what no task can release.
     pub fn floor(&self, tasks: u64) -> u64 {
