@@ -96,7 +96,7 @@ public:
   }
 
   /// What Spark would have granted, which may be fewer, for an operator that may not survive a
-  /// short grant. Throws TimedOut, Cancelled or StepAside.
+  /// short grant. After the timeout it takes what there is. Throws Cancelled or StepAside.
   [[nodiscard]] int64_t acquire_due(Mode mode, int64_t task, int64_t bytes,
                                     Timeout timeout = {}) const {
     return detail::get<int64_t>(mm_acquire_due, handle_, detail::c(mode), task, bytes,

@@ -74,11 +74,12 @@ static void a_failed_recall_fails_the_request_that_asked(void) {
   OK(mm_free(mm));
 }
 
-static void a_due_grant_waits_for_a_loan_and_ends_at_sparks_share(void) {
+static void a_due_grant_takes_what_there_is_at_its_deadline_and_at_most_sparks_share(void) {
   mm_handle mm = with_a_loan();
   int64_t bytes = -1;
-  EQUAL(mm_acquire_due(mm, MM_OFF_HEAP, 1, 400, 0, &bytes), MM_TIMED_OUT);
-  EQUAL(bytes, 0);
+  OK(mm_acquire_due(mm, MM_OFF_HEAP, 1, 400, 0, &bytes));
+  EQUAL(bytes, 300);
+  OK(mm_release_execution(mm, MM_OFF_HEAP, 1, bytes));
   OK(mm_release_execution(mm, MM_OFF_HEAP, 2, 200));
   OK(mm_acquire_due(mm, MM_OFF_HEAP, 1, 900, -1, &bytes));
   EQUAL(bytes, 500);
@@ -117,7 +118,7 @@ int main(void) {
   RUN(a_rerun_is_marked_before_it_asks_and_borrows_nothing);
   RUN(a_request_within_its_share_recalls_a_loan);
   RUN(a_failed_recall_fails_the_request_that_asked);
-  RUN(a_due_grant_waits_for_a_loan_and_ends_at_sparks_share);
+  RUN(a_due_grant_takes_what_there_is_at_its_deadline_and_at_most_sparks_share);
   RUN(a_running_task_hears_once_that_it_must_step_aside);
   return 0;
 }

@@ -61,9 +61,10 @@ void a_recallers_exception_reaches_the_request_that_asked() {
   EQUAL(used(manager), 900);
 }
 
-void a_due_grant_waits_for_a_loan_and_ends_at_sparks_share() {
+void a_due_grant_takes_what_there_is_at_its_deadline_and_at_most_sparks_share() {
   const Manager manager = with_a_loan();
-  thrown_by<TimedOut>([&] { return manager.acquire_due(off_heap, 1, 400, 0ms); });
+  EQUAL(manager.acquire_due(off_heap, 1, 400, 0ms), 300);
+  manager.release_execution(off_heap, 1, 300);
   manager.release_execution(off_heap, 2, 200);
   EQUAL(manager.acquire_due(off_heap, 1, 900), 500);
 }
@@ -89,6 +90,6 @@ int main() {
   RUN(a_rerun_is_marked_before_it_asks_and_borrows_nothing);
   RUN(a_request_within_its_share_recalls_a_loan);
   RUN(a_recallers_exception_reaches_the_request_that_asked);
-  RUN(a_due_grant_waits_for_a_loan_and_ends_at_sparks_share);
+  RUN(a_due_grant_takes_what_there_is_at_its_deadline_and_at_most_sparks_share);
   RUN(a_running_task_hears_once_that_it_must_step_aside);
 }

@@ -97,9 +97,8 @@ class LendingTest {
   @Test
   void aDueGrantWaitsForALoanAndEndsAtSparksShare() throws Exception {
     try (MemoryManager manager = withALoan()) {
-      assertThrows(
-          MemoryTimeoutException.class,
-          () -> manager.acquireDue(400, 1, OFF_HEAP, Duration.ofMillis(1)));
+      assertEquals(300, manager.acquireDue(400, 1, OFF_HEAP, Duration.ofMillis(1)));
+      manager.releaseExecutionMemory(300, 1, OFF_HEAP);
       var waiter = startWaiting(() -> manager.acquireDue(900, 1, OFF_HEAP));
       manager.releaseExecutionMemory(200, 2, OFF_HEAP);
       assertEquals(500, waiter.result().get());
