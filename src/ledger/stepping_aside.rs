@@ -70,11 +70,14 @@ impl Ledger {
             self.close_all_leases();
             return self.end_deadlock();
         }
-        !stuck.is_empty()
-            && !self.is_any_callback_awake()
-            && stuck
-                .iter()
-                .any(|it| self.let_one_go_ahead(it, &sleepers) || self.give_way(it, &sleepers))
+        if stuck.is_empty() || self.is_any_callback_awake() {
+            return false;
+        }
+        // A milder remedy in one mode may end the wait in the other.
+        let mut unserved = Vec::new();
+        stuck.into_iter().any(|it| {
+            self.let_one_go_ahead(it, &sleepers) || self.give_way(it, &sleepers, &mut unserved)
+        }) || unserved.iter().any(|(stuck, holders)| self.blame_one(stuck, holders))
     }
 
     /// The requests of the tasks that will release nothing until one of them is served, oldest first.
@@ -141,7 +144,13 @@ impl Ledger {
         false
     }
 
-    fn give_way(&mut self, stuck: &Sleeper, sleepers: &[Sleeper]) -> bool {
+    /// If no younger task can give way, this adds `stuck` to `unserved`, with the holders in its way.
+    fn give_way(
+        &mut self,
+        stuck: &Sleeper,
+        sleepers: &[Sleeper],
+        unserved: &mut Vec<(Sleeper, Vec<Sleeper>)>,
+    ) -> bool {
         // A sleeper that the running tasks can serve will run, and release, in its turn.
         let (mut left, mode) = (sleepers.to_vec(), stuck.at.mode);
         let coming = loop {
@@ -169,7 +178,8 @@ impl Ledger {
             |it: &&(TaskIndex, u64)| !self.needs[mode].is_newcomer(&self.books[it.0]);
         let youngest = || holders.iter().find(has_not_tried).map(|it| vec![it.0]);
         let Some(mut aside) = needed(&holders, stuck.lacks - coming).or_else(youngest) else {
-            return self.blame_one(stuck, &left);
+            unserved.push((*stuck, left));
+            return false;
         };
         // Counting on the running tasks is also tried only once: they may be waiting for the victim.
         if aside.iter().any(|it| self.needs[mode].is_newcomer(&self.books[*it])) {
@@ -192,18 +202,18 @@ impl Ledger {
         let other = holders.iter().filter(|it| !self.books[it.at.task].restartable);
         let other = other.max_by_key(|it| (past_share(it), outgrows_share(it), it.ticket.age));
         let other_is_greedy = other.is_some_and(outgrows_share);
+        let is_blocked = |it: &&Sleeper| self.held(stuck.at.task, it.at.mode) > 0;
         // An older task is among the holders if it waits as it would in Spark.
-        let blocks_older = self.held(stuck.at.task, stuck.at.mode) > 0
-            && holders.iter().any(|it| it.ticket.age < stuck.ticket.age);
-        let is_in_the_way =
-            (past_share(stuck) && other.is_some()) || (blocks_older && !other_is_greedy);
+        let older = holders.iter().filter(is_blocked).find(|it| it.ticket.age < stuck.ticket.age);
+        let blocked = other.filter(|it| past_share(stuck) && is_blocked(it));
+        let blocked = blocked.or(older.filter(|_| !other_is_greedy));
 
-        if is_in_the_way && self.books[stuck.at.task].restartable {
+        if let Some(blocked) = blocked.filter(|_| self.books[stuck.at.task].restartable) {
             self.books[stuck.at.task].has_lost_its_place = true;
-            self.tell_to_step_aside(stuck.at);
+            self.tell_to_step_aside(HoldingIndex { mode: blocked.at.mode, ..stuck.at });
             return true;
         }
-        let Some(refused) = (is_in_the_way && !other_is_greedy).then_some(stuck).or(other) else {
+        let Some(refused) = blocked.filter(|_| !other_is_greedy).map(|_| stuck).or(other) else {
             return false;
         };
         self.books[refused.at].figures.could_not_step_aside = true;

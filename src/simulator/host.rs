@@ -310,12 +310,13 @@ impl<'a> Host<'a> {
             // A probe asks at the time of the request's last call, so that waiting earns it nothing.
             let is_probe = self.is_probing.take();
             // A short grant is no better for one that waits for a spill, which may bring the rest.
+            // Nor is a grant past the ceiling.
             let waiters = is_probe.then(|| self.ledger.borrow().waiters(mode, asked_at));
             let enough = waiters
                 .iter()
                 .flatten()
                 .filter(|it| it.for_spill)
-                .map(|it| it.bytes)
+                .map(|it| self.workload.ceiling.map_or(it.bytes, |_| u64::MAX))
                 .max()
                 .unwrap_or(1);
             asked_at = if is_probe { asked_at } else { self.scheduler.now() };

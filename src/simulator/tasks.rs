@@ -299,8 +299,8 @@ impl<'a> Executor<'a> {
             host.spill(holder).await?;
             answer = self.ask(holder, grant, bytes).await;
         }
-        if is_short(&answer) && matches!(kind, Kind::Sort | Kind::Join) {
-            // For direct bytes it is the host that spills the task's other operators.
+        if is_short(&answer) && matches!(kind, Kind::Sort | Kind::Join | Kind::Unknown) {
+            // For its own consumers it is Spark that spills the task's other operators.
             for other in host.spillable_beside(holder) {
                 host.spill(&other).await?;
                 answer = self.ask(holder, grant, bytes).await;
