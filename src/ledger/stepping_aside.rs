@@ -7,7 +7,7 @@
 //!    one. It may finish, and then releases more than it took.
 //! 2. A holder that waits for its floor is granted short instead, which makes it spill.
 //! 3. Younger holders step aside, the youngest first, and only those whose bytes are needed. Small
-//!    ones go last, since nothing keeps them from coming back at once.
+//!    ones go last, since their reruns may pass older tasks and take the same bytes again.
 //! 4. If none can start again, a task past its share gives way, even the oldest: Spark would have
 //!    failed that one, and served the others. Failing that, the youngest is refused.
 //!
@@ -90,8 +90,8 @@ impl Ledger {
                 let view = self.sleepers_view(wish, claims, Kept::default());
                 let evictable = self.evictable_for(wish, mode).min(pools.evictable(true));
                 let awaited = view.map_or(0, |it| bounds(&it, &wish.ask).awaited());
-                let needed = awaited.max(wish.awaited).saturating_add(pools.overdraft());
-                let lacks = needed.saturating_sub(pools.free(claims) + evictable);
+                let wanted = awaited.max(wish.awaited).saturating_add(pools.overdraft());
+                let lacks = wanted.saturating_sub(pools.free(claims) + evictable);
                 // Its own task's spillers may yet serve it.
                 let is_asleep = view.is_some_and(|it| it.hoped_for < lacks.max(1));
                 match self.books.follow_task(waiter.task) {

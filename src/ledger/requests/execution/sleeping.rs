@@ -18,12 +18,19 @@ use crate::policy::{Patience, Reach, View, bounds};
 use crate::report::Outcome;
 
 impl ExecutionRequest {
-    pub(super) fn review_standing(&mut self, ledger: &Ledger, at: HoldingIndex, now: Time) {
+    /// Returns `quiet_for`, which visits every active task.
+    pub(super) fn review_standing(
+        &mut self,
+        ledger: &Ledger,
+        at: HoldingIndex,
+        now: Time,
+    ) -> Duration {
+        let quiet = self.quiet_for(ledger, now);
         let task_quiet = self.task_quiet.lasted(ledger.books[at].releases, now);
         self.standing.overdue = self.waited(now) >= Patience::OVERDUE;
         self.standing.has_lost_hope = task_quiet >= Patience::HOPE;
-        self.standing.yields =
-            self.quiet_for(ledger, now) >= ledger.settings.patience.before_yielding();
+        self.standing.yields = quiet >= ledger.settings.patience.before_yielding();
+        quiet
     }
 
     fn waited(&self, now: Time) -> Duration {
@@ -54,7 +61,7 @@ impl ExecutionRequest {
         self.give_back(ledger, at);
         ledger.close_all_leases();
         let (now, patience) = (caller.now(), ledger.settings.patience);
-        self.review_standing(ledger, at, now);
+        let mut quiet = self.review_standing(ledger, at, now);
         self.standing.goes_ahead = false;
         let mut wish = Wish {
             account: ledger.books.reference(account),
@@ -82,7 +89,7 @@ impl ExecutionRequest {
         let can_recall = ledger.host.loan_recaller && lent > 0;
         let retries = may_be_unpinned || can_recall || view.kept.reserved > 0;
         let (lacks, is_within_share) = (bounds.lacks(), wish.awaited <= bounds.within_share());
-        let (waited, mut quiet) = (self.waited(now), self.quiet_for(ledger, now));
+        let waited = self.waited(now);
         let mut alarm = Duration::MAX;
         if !wish.waits_as_in_spark {
             let (since, has_timed_out) = (now - waited, quiet >= patience.time_out);
